@@ -1,0 +1,15 @@
+from .api.check import check as check
+from .api.demo import demo as demo
+from .api.evaluate import evaluate as evaluate
+from .api.fetch_weights import fetch_weights as fetch_weights
+from .api.info import info as info
+from .api.inspect import inspect as inspect
+from .api.simulate import simulate as simulate
+from .api.strength import strength as strength
+from .api.train import train as train
+from .errors import FlawlensError as FlawlensError
+from .formats import read as read
+from .inference.model import Model as Model
+from .inference.model import load as load
+from .scan import Scan as Scan
+from .version import __version__ as __version__

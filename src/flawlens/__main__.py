@@ -1,0 +1,3 @@
+from flawlens.cli import main
+
+main()

@@ -1,0 +1,48 @@
+"""What inspecting one scan gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flawlens.units import Spacing
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One connected flaw. `start` and `stop` bound it in pixels, in axis order, with `stop` exclusive.
+
+    Each key of `measures` carries its unit: `area_mm2`, or `area_px` when the spacing is unknown.
+    """
+
+    class_number: int
+    score: float
+    start: tuple[int, ...]
+    stop: tuple[int, ...]
+    measures: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A class that runs along an edge, with its `widths` at `positions` along that edge, both in `unit`."""
+
+    class_number: int
+    unit: str
+    positions: np.ndarray
+    widths: np.ndarray
+    measures: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    """The outcome for one scan.
+
+    `mask` holds class numbers on the scan's grid. `probabilities` has one map per flaw class on its first axis,
+    scaled to 0..255. `doubts` are reasons why the scan could not be judged with confidence.
+    """
+
+    mask: np.ndarray
+    probabilities: np.ndarray
+    findings: list[Finding]
+    bands: list[Band]
+    spacing: Spacing | None
+    doubts: tuple[str, ...] = ()

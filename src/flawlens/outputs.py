@@ -1,0 +1,37 @@
+"""Output folders that never replace a user's files and never appear half written."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from flawlens.errors import UsageError
+
+
+def require_vacant(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} exists and is not an empty folder. Choose another output folder, or move this one.")
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `folder` on success and is removed otherwise."""
+    require_vacant(folder)
+    target = folder.resolve()
+    scratch = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.unfinished")
+    try:
+        scratch.mkdir(parents=True)
+    except OSError as error:
+        raise UsageError(f"{folder} cannot be created ({error.strerror}). Choose another output folder.") from error
+    try:
+        yield scratch
+        require_vacant(folder)
+        if target.exists():
+            # An empty folder may be someone's working directory, so it is filled rather than replaced.
+            for entry in scratch.iterdir():
+                entry.rename(target / entry.name)
+        else:
+            scratch.rename(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
