@@ -26,6 +26,8 @@ class Scan:
     """Pixels on axes (z,) y, x, followed by a channel axis only when `channels` is above one.
 
     `spacing` is the pixel size in millimetres per spatial axis, or None when it is unknown.
+    `bits` is the significant depth of integer pixels when the file states one (12 in a 16-bit container).
+    The last `databar_rows` rows are an instrument's caption, not specimen: they are never trained on or inspected.
     `notes` tell the user what reading changed or left out, such as an inversion or a data bar.
     """
 
@@ -33,6 +35,8 @@ class Scan:
     channels: int = 1
     spacing: Spacing | None = None
     source: Path | None = None
+    bits: int | None = None
+    databar_rows: int = 0
     notes: tuple[str, ...] = ()
 
     @property
