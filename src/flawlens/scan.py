@@ -1,5 +1,6 @@
 """An image or volume together with its scale and origin."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -59,3 +60,11 @@ class Scan:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.pixels[...], dtype=dtype, copy=copy)
+
+
+def pixel_hash(scan: Scan) -> str:
+    """Identifies the picture itself, whatever file name or lossless format it was saved under."""
+    pixels = np.ascontiguousarray(scan)
+    digest = hashlib.sha256(f"{pixels.shape}{pixels.dtype.name}".encode())
+    digest.update(pixels.data)
+    return digest.hexdigest()

@@ -1,0 +1,72 @@
+"""`model.json`: everything about a model except its weights."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, PositiveInt, ValidationError
+
+from flawlens.errors import UsageError
+from flawlens.inference.normalisation import Normalisation
+from flawlens.version import __version__
+
+FORMAT_VERSION = 1
+CARD_FILE = "model.json"
+GRAPH_FILE = "model.onnx"
+WEIGHTS_FILE = "weights.safetensors"
+REFERENCE_FILE = "reference.safetensors"
+
+
+class Geometry(BaseModel, frozen=True):
+    """The network takes sizes that are multiples of `stride`, and sees at most `halo` pixels to each side."""
+
+    stride: PositiveInt
+    halo: int
+
+
+class ModelCard(BaseModel, frozen=True):
+    """`thresholds` and `min_areas` have one entry per flaw class; `classes` starts with the background."""
+
+    format_version: int = FORMAT_VERSION
+    product_version: str = __version__
+    task: Literal["segment"] = "segment"
+    runtime: Literal["onnx"] = "onnx"
+    classes: tuple[str, ...]
+    legend: dict[str, Any] = {}
+    normalisation: Normalisation
+    geometry: Geometry
+    spacing_mm: tuple[float, ...] | None = None
+    thresholds: tuple[float, ...]
+    min_areas: tuple[int, ...]
+    plan: dict[str, Any] = {}
+    validation: dict[str, Any] = {}
+    data_hashes: dict[str, str] = {}
+    file_hashes: dict[str, str] = {}
+
+
+def damaged(path: Path, problem: str) -> UsageError:
+    return UsageError(f"{path} is damaged: {problem}. Copy the model folder again, or train again.")
+
+
+def read_card(folder: Path) -> ModelCard:
+    path = folder / CARD_FILE
+    if not path.is_file():
+        raise UsageError(
+            f"{folder} is not a model: it has no {CARD_FILE}. Give the folder that `flawlens train` wrote."
+        )
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} has format version {fields['format_version']}, and this flawlens ({__version__}) reads "
+                f"up to version {FORMAT_VERSION}. Upgrade flawlens."
+            )
+        card = ModelCard.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise damaged(path, f"it cannot be read ({error})") from error
+    if not len(card.thresholds) == len(card.min_areas) == len(card.classes) - 1:
+        raise damaged(path, "it needs one threshold and one smallest area per flaw class")
+    return card

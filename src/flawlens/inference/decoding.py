@@ -1,0 +1,25 @@
+"""From probability maps to class numbers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from flawlens.blocks import blocks
+
+
+def decode(probabilities: np.ndarray, thresholds: Sequence[float]) -> np.ndarray:
+    """A class beats the background where its share of the two exceeds its threshold; the clearest winner is taken.
+
+    With one flaw class that is a plain threshold, and with all thresholds at 0.5 it is the most probable class.
+    """
+    if len(thresholds) == 1:
+        return (probabilities[0] > int(thresholds[0] * 255)).view(np.uint8)
+    mask = np.zeros(probabilities.shape[1:], np.uint8)
+    for block in blocks(mask.shape, 512):
+        maps = probabilities[:, *block.core].astype(np.float32)
+        best = np.maximum(255 - maps.sum(0), 0)
+        for number, (found, threshold) in enumerate(zip(maps, thresholds, strict=True), 1):
+            found *= (1 - threshold) / threshold
+            np.copyto(mask[block.core], number, where=found > best)
+            np.maximum(best, found, out=best)
+    return mask

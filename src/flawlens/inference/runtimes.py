@@ -1,0 +1,59 @@
+"""Run an ONNX graph on the fastest runtime that reproduces the model's reference output."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+Predictor = Callable[[np.ndarray], np.ndarray]
+"""Standardised (1, channels, y, x) float32 in, (1, flaw classes, y, x) probabilities out."""
+
+TOLERANCE = 2e-3
+
+
+def openvino_predictor(graph: bytes) -> Predictor:
+    # OpenVINO's converter reports usage as it is imported. It is optional, and flawlens does not use it.
+    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+    import openvino
+
+    core = openvino.Core()
+    # Left alone, it picks 16-bit arithmetic on some processors, and results would differ between PCs.
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+    request = core.compile_model(core.read_model(graph), "CPU", settings).create_infer_request()
+    busy = threading.Lock()
+
+    def predict(batch: np.ndarray) -> np.ndarray:
+        with busy:
+            return request.infer(batch, share_inputs=True)[0]
+
+    return predict
+
+
+def onnxruntime_predictor(graph: bytes) -> Predictor:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    return lambda batch: session.run(None, {"image": batch})[0]
+
+
+RUNTIMES = {"openvino": openvino_predictor, "onnxruntime": onnxruntime_predictor}
+
+
+def choose_runtime(graph: bytes, image: np.ndarray, expected: np.ndarray) -> tuple[str, Predictor]:
+    """Raises ValueError, with each runtime's reason, when none gives `expected` for `image`."""
+    reasons = []
+    for name, start in RUNTIMES.items():
+        try:
+            predictor = start(graph)
+            difference = float(np.abs(predictor(image) - expected).max())
+        except Exception as error:  # Neither runtime has a base class for its errors.
+            reasons.append(f"{name}: {str(error).strip().splitlines()[-1]}")
+            continue
+        if difference <= TOLERANCE:
+            return name, predictor
+        reasons.append(f"{name}: off by {difference:.3g}")
+    raise ValueError("; ".join(reasons))
