@@ -1,0 +1,238 @@
+"""Scores of predicted masks against true ones: by pixel, by flaw and by size, with intervals."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from flawlens.evaluation.matching import Matching, hit_rule, match
+from flawlens.units import Spacing
+
+TOLERANCE = 2
+RESAMPLES = 2000
+FEWEST_FOR_INTERVALS = 5
+
+Sums = Mapping[str, Any]
+"""Counts that add up over images; each is a number, or an array with an entry per resample."""
+
+
+@dataclass(frozen=True, eq=False)
+class ImageScore:
+    """`confusion[true, predicted]` counts labelled pixels. `matchings` has an entry per flaw class, from class 1.
+
+    `band_widths` maps the class number of each true band to its (true, predicted) mean width, in mm when `spacing`
+    is known and else in pixels. The predicted width is None when the model found no band.
+    """
+
+    confusion: np.ndarray
+    matchings: list[Matching]
+    tolerance: int
+    spacing: Spacing | None = None
+    band_widths: Mapping[int, tuple[float, float | None]] = field(default_factory=dict)
+
+
+def score_image(
+    predicted: np.ndarray,
+    truth: np.ndarray,
+    valid: np.ndarray | None,
+    *,
+    class_count: int,
+    tolerance: int = TOLERANCE,
+    spacing: Spacing | None = None,
+) -> ImageScore:
+    """Compare two masks of class numbers where `valid` holds. `tolerance` is in pixels along each axis."""
+    labelled = truth.size if valid is None else int(np.count_nonzero(valid))
+    if valid is not None:
+        predicted, truth = predicted * valid, truth * valid
+    marked = (predicted | truth) > 0
+    cells = truth[marked].astype(np.intp) * class_count + predicted[marked]
+    confusion = np.bincount(cells, minlength=class_count**2).reshape(class_count, class_count)
+    confusion[0, 0] = labelled - len(cells)
+    matchings = [
+        match(predicted == number, truth == number, tolerance=tolerance, labelled=labelled)
+        for number in range(1, class_count)
+    ]
+    return ImageScore(confusion, matchings, tolerance, spacing)
+
+
+def summarise(
+    scores: Sequence[ImageScore], classes: Sequence[str], *, groups: Sequence[str] | None = None
+) -> dict[str, Any]:
+    """Pool `scores` into a dictionary that JSON can hold; docs/evaluation.md lists its keys.
+
+    A score with nothing to rest on is None. So is `mean_iou` when the truth holds no flaw at all.
+    The 95% intervals come from resampling `groups` (one name per score), or else images.
+    """
+    in_mm = all(score.spacing for score in scores)
+    names, group_of = np.unique(groups if groups is not None else range(len(scores)), return_inverse=True)
+    # Row 0 takes every group once, and gives the scores themselves.
+    draws = np.ones((1, len(names)))
+    if len(names) >= FEWEST_FOR_INTERVALS:
+        even = np.full(len(names), 1 / len(names))
+        draws = np.vstack([draws, np.random.default_rng(0).multinomial(len(names), even, RESAMPLES)])
+
+    def pooled(count: Callable[[ImageScore], Sums]) -> Sums:
+        rows = [count(score) for score in scores]
+        return {key: draws @ np.bincount(group_of, [row[key] for row in rows]) for key in rows[0]}
+
+    per_class, ious = {}, []
+    for number, name in enumerate(classes[1:], start=1):
+        sums = pooled(lambda score, number=number: _class_sums(score, number, in_mm))  # type: ignore[misc]
+        rates = _class_rates(sums)
+        counts = {
+            key: int(sums[key][0]) for key in ("flaws", "found", "missed", "false_calls", "bands", "bands_missed")
+        }
+        per_class[name] = counts | _with_intervals(rates)
+        if counts["flaws"]:
+            ious.append(rates["iou"])
+
+    pixels = pooled(lambda score: {"right": score.confusion.trace(), "labelled": score.confusion.sum()})
+    known = np.isfinite(ious).reshape(len(ious), len(draws))
+    overall = {
+        "mean_iou": _ratio(np.nan_to_num(ious).sum(0), known.sum(0)),
+        "pixel_accuracy": _ratio(pixels["right"], pixels["labelled"]),
+    }
+    axes = scores[0].matchings[0].false_boxes.shape[1] // 2
+    return {
+        **_with_intervals(overall),
+        "images": len(scores),
+        "sound_images": sum(not score.confusion[1:].any() for score in scores),
+        "groups": len(names),
+        "tolerance_px": scores[0].tolerance,
+        "hit_rule": hit_rule(scores[0].tolerance),
+        "size_unit": f"mm{axes}" if in_mm else "px",
+        "width_unit": "mm" if in_mm else "px",
+        "classes": per_class,
+        "confusion": np.sum([score.confusion for score in scores], axis=0).tolist(),
+    }
+
+
+def _class_sums(score: ImageScore, number: int, in_mm: bool) -> Sums:
+    matching = score.matchings[number - 1]
+    true, called = score.confusion[number].sum(), score.confusion[:, number].sum()
+    pixel = math.prod(score.spacing) if in_mm and score.spacing else 1
+    errors = (matching.called_areas - matching.true_areas)[matching.found] * pixel
+    true_width, width = score.band_widths.get(number, (0, None))
+    width_error = 0 if width is None else width - true_width
+    if score.spacing and not in_mm:
+        width_error /= np.mean(score.spacing)
+    return {
+        "images": 1,
+        "true": true,
+        "called": called,
+        "both": score.confusion[number, number],
+        "near_truth": matching.near_truth,
+        "near_calls": matching.near_calls,
+        "flaws": len(matching.found),
+        "found": len(errors),
+        "missed": len(matching.missed_boxes),
+        "false_calls": len(matching.false_boxes),
+        "size_error": np.abs(errors).sum(),
+        "size_bias": errors.sum(),
+        "found_size": matching.true_areas[matching.found].sum() * pixel,
+        "total_error": abs(called - true) * pixel,
+        "bands": number in score.band_widths,
+        "bands_missed": number in score.band_widths and width is None,
+        "width_error": abs(width_error),
+        "width_bias": width_error,
+    }
+
+
+def _class_rates(sums: Sums) -> dict[str, np.ndarray]:
+    # Without a true pixel, overlap says nothing about a class: only its false calls can be counted.
+    true = np.where(sums["true"] > 0, sums["true"], np.nan)
+    precision, recall = _ratio(sums["near_truth"], sums["called"]), sums["near_calls"] / true
+    bands = sums["bands"] - sums["bands_missed"]
+    return {
+        "iou": sums["both"] / (true + sums["called"] - sums["both"]),
+        "dice": 2 * sums["both"] / (true + sums["called"]),
+        "precision": precision,
+        "recall": recall,
+        "f1": np.where(recall == 0, 0, _ratio(2 * precision * recall, precision + recall)),
+        "found_share": _ratio(sums["found"], sums["flaws"]),
+        "false_calls_per_image": sums["false_calls"] / sums["images"],
+        "size_error": _ratio(sums["size_error"], sums["found"]),
+        "size_bias": _ratio(sums["size_bias"], sums["found"]),
+        "relative_size_error": _ratio(sums["size_error"], sums["found_size"]),
+        "total_size_error": sums["total_error"] / sums["images"],
+        "band_width_error": _ratio(sums["width_error"], bands),
+        "band_width_bias": _ratio(sums["width_bias"], bands),
+    }
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    return above / np.where(below > 0, below, np.nan)
+
+
+def _with_intervals(rates: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    values = {key: None if np.isnan(rate[0]) else float(rate[0]) for key, rate in rates.items()}
+    intervals = {
+        key: np.nanpercentile(rate[1:], [2.5, 97.5]).tolist()
+        for key, rate in rates.items()
+        if values[key] is not None and len(rate) > 1
+    }
+    return values | {"intervals": intervals}
+
+
+def score_table(summary: Mapping[str, Any]) -> dict[str, list[str]]:
+    """What people are shown: score name -> its text for each class, with the interval in brackets."""
+    size = summary["size_unit"].replace("2", "²").replace("3", "³")
+    width = summary["width_unit"]
+    per_class = summary["classes"].values()
+    rows = {
+        "IoU": ("iou", ".3f"),
+        "Dice": ("dice", ".3f"),
+        f"F1 within {summary['tolerance_px']} px": ("f1", ".3f"),
+        "True flaws": ("flaws", "d"),
+        "Found": ("found", "d"),
+        "Missed": ("missed", "d"),
+        "Share found": ("found_share", ".0%"),
+        "False calls per image": ("false_calls_per_image", ".2f"),
+        f"Size error per found flaw, {size}": ("size_error", ".4g"),
+        "Size error, relative": ("relative_size_error", ".1%"),
+        f"Size bias per found flaw, {size}": ("size_bias", "+.4g"),
+    }
+    if any(scores["bands"] for scores in per_class):
+        rows |= {
+            f"Band width error, {width}": ("band_width_error", ".3g"),
+            f"Band width bias, {width}": ("band_width_bias", "+.3g"),
+            "Bands missed": ("bands_missed", "d"),
+        }
+    return {label: [stated(scores, key, form) for scores in per_class] for label, (key, form) in rows.items()}
+
+
+def stated(scores: Mapping[str, Any], key: str, form: str) -> str:
+    """One score of a summary, or of one of its classes, with its interval."""
+    if scores[key] is None:
+        return "–"
+    low, high = scores["intervals"].get(key, (None, None))
+    return format(scores[key], form) + ("" if low is None else f" ({low:{form}} to {high:{form}})")
+
+
+def caveats(summary: Mapping[str, Any]) -> list[str]:
+    """What a reader must know to weigh the scores."""
+    units = f"{summary['groups']} {'group' if summary['groups'] < summary['images'] else 'image'}"
+    units += "s" * (summary["groups"] > 1)
+    if summary["groups"] < FEWEST_FOR_INTERVALS:
+        notes = [f"No intervals: {units} cannot show how much the scores vary ({FEWEST_FOR_INTERVALS} are needed)."]
+    else:
+        rough = "; with so few they are rough and tend to be too narrow" if summary["groups"] < 20 else ""
+        notes = [f"In brackets: 95% intervals from resampling the {units}{rough}."]
+    return notes + [
+        f"The labels hold no {name}: only its false calls are counted, and it is left out of the mean IoU."
+        for name, scores in summary["classes"].items()
+        if not scores["flaws"]
+    ]
+
+
+def describe(summary: Mapping[str, Any]) -> str:
+    """A summary as text for the terminal."""
+    rows = [["", *summary["classes"]], *([label, *cells] for label, cells in score_table(summary).items())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    headline = (
+        f"Mean IoU {stated(summary, 'mean_iou', '.3f')}, pixel accuracy {stated(summary, 'pixel_accuracy', '.4f')}"
+    )
+    return "\n".join([headline, *table, *caveats(summary)])

@@ -1,0 +1,75 @@
+"""Pictures for pages: any pixels made viewable, shrunk, outlined, and embedded as data URIs."""
+
+import base64
+
+import cv2
+import numpy as np
+
+from flawlens.formats.masks import class_colour
+
+
+def css_colour(class_number: int) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*class_colour(class_number))
+
+
+def viewable(pixels: np.ndarray) -> np.ndarray:
+    """8-bit grey (y, x) or RGB (y, x, 3). Deeper pixels are stretched between their 0.1 and 99.9 percentiles."""
+    if pixels.ndim == 3 and pixels.shape[2] != 3:
+        pixels = pixels[..., :3] if pixels.shape[2] > 3 else pixels[..., 0]
+    if pixels.dtype == np.uint8:
+        return pixels
+    step = max(1, round(np.sqrt(pixels.size / 100_000)))
+    sample = pixels[::step, ::step].astype(np.float32)
+    sample = sample[np.isfinite(sample)]
+    low, high = np.percentile(sample, [0.1, 99.9]) if sample.size else (0, 1)
+    if low == high:
+        low, high = sample.min(), sample.max()
+    stretched = pixels.astype(np.float32)
+    stretched -= low
+    stretched *= 255 / (high - low or 1)
+    return np.nan_to_num(stretched.clip(0, 255, out=stretched), copy=False).astype(np.uint8)
+
+
+def shrink(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Average an 8-bit picture down to `size` (rows, columns)."""
+    return cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
+
+
+def shrink_marks(marks: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Shrink a mask or a probability map by its maximum, so that a hairline crack or a single pit stays visible."""
+    reach = [-(-have // want) for have, want in zip(marks.shape, size, strict=True)]
+    grown = cv2.dilate(marks.astype(np.uint8, copy=False), np.ones(reach, np.uint8), anchor=(0, 0))
+    return cv2.resize(grown, size[::-1], interpolation=cv2.INTER_NEAREST)
+
+
+def scaled(shape: tuple[int, ...], scale: float) -> tuple[int, int]:
+    """Rows and columns of `shape` at `scale`, never enlarged."""
+    return max(1, round(shape[0] * min(scale, 1))), max(1, round(shape[1] * min(scale, 1)))
+
+
+def data_uri(picture: np.ndarray, *, lossless: bool = False) -> str:
+    """An 8-bit grey or RGB picture as the `src` of an <img>."""
+    picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture
+    kind, options = ("png", []) if lossless else ("jpeg", [cv2.IMWRITE_JPEG_QUALITY, 80])
+    return f"data:image/{kind};base64,{base64.b64encode(cv2.imencode(f'.{kind}', picture, options)[1]).decode()}"
+
+
+def thumbnail(pixels: np.ndarray, *, longest: int = 480) -> str:
+    """Data URI of (y, x[, channels]) pixels of any depth, at most `longest` pixels long."""
+    return data_uri(shrink(viewable(pixels), scaled(pixels.shape, longest / max(pixels.shape[:2]))))
+
+
+def overlay(pixels: np.ndarray, mask: np.ndarray, *, valid: np.ndarray | None = None, longest: int = 480) -> str:
+    """Like `thumbnail`, with the classes of `mask` tinted and outlined, and pixels outside `valid` hatched."""
+    size = scaled(mask.shape, longest / max(mask.shape))
+    picture = shrink(viewable(pixels), size)
+    picture = np.dstack([picture] * 3) if picture.ndim == 2 else picture
+    mask = shrink_marks(mask, size)
+    marked = mask > 0
+    colours = np.array([class_colour(number) for number in range(int(mask.max()) + 1)])[mask[marked]]
+    outline = (cv2.erode(mask, np.ones((3, 3), np.uint8)) != mask)[marked, None]
+    picture[marked] = np.where(outline, colours, 0.3 * colours + 0.7 * picture[marked])
+    if valid is not None:
+        stripes = np.add.outer(np.arange(size[0]), np.arange(size[1])) % 8 < 2
+        picture[stripes & (shrink_marks(valid, size) == 0)] = 128
+    return data_uri(picture)
