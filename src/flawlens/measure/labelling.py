@@ -1,0 +1,79 @@
+"""Find the connected regions of a mask or volume, block by block."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from flawlens.blocks import Window, blocks
+from flawlens.measure.runs import MARGIN, Runs, connect
+from flawlens.scan import Pixels
+
+BLOCK_SIZE = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """The flaw pixels of a mask, as runs in ascending order whose positions count through a grid of `padded_shape`.
+
+    Each run has a `class_number`, the number of its `region`, and the sum of its pixels' probabilities as `evidence`.
+    """
+
+    runs: Runs
+    padded_shape: tuple[int, ...]
+    class_number: np.ndarray
+    region: np.ndarray
+    evidence: np.ndarray
+
+    def in_specks(self, min_area: np.ndarray) -> np.ndarray:
+        """Which runs are part of a region with fewer pixels than `min_area` gives for its class."""
+        return np.bincount(self.region, self.runs.length)[self.region] < min_area[self.class_number]
+
+
+def find_regions(mask: Pixels, probabilities: Pixels | None = None, *, block_size: int = BLOCK_SIZE) -> Regions:
+    """Pixels of one class are connected through faces, edges and corners. Regions are numbered in reading order."""
+    padded_shape = tuple(length + MARGIN for length in mask.shape)
+    pieces = [_read_block(mask, probabilities, block.core, padded_shape) for block in blocks(mask.shape, block_size)]
+    table = np.concatenate(pieces, axis=1)
+    start, stop, class_number, evidence = table[:, np.argsort(table[0], kind="stable")]
+
+    # Runs that a block boundary cut become one again.
+    opens = np.ones(len(start), bool)
+    opens[1:] = (start[1:] != stop[:-1]) | (class_number[1:] != class_number[:-1])
+    runs = Runs(start[opens], stop[np.roll(opens, -1)], padded_shape[-1])
+    class_number, evidence = class_number[opens], np.add.reduceat(evidence, np.flatnonzero(opens))
+
+    pairs = [runs.touching(rows_on=rows_on, corners=True) for rows_on in _later_neighbour_rows(padded_shape)]
+    first, second = np.concatenate(pairs, axis=1)
+    alike = class_number[first] == class_number[second]
+    return Regions(runs, padded_shape, class_number, connect(len(runs), first[alike], second[alike]), evidence)
+
+
+def _later_neighbour_rows(padded_shape: tuple[int, ...]) -> list[int]:
+    rows_per_step = [int(np.prod(padded_shape[axis + 1 : -1])) for axis in range(len(padded_shape) - 1)]
+    offsets = (int(np.dot(step, rows_per_step)) for step in product((-1, 0, 1), repeat=len(rows_per_step)))
+    return [offset for offset in offsets if offset > 0]
+
+
+def _read_block(mask: Pixels, probabilities: Pixels | None, core: Window, padded_shape: tuple[int, ...]) -> np.ndarray:
+    """The block's runs, as four rows: start, stop, class number and evidence."""
+    block = np.asarray(mask[core])
+    flat = block.ravel()
+    changes = np.empty(flat.size + 1, bool)
+    np.not_equal(flat[1:], flat[:-1], out=changes[1:-1])
+    changes[:: block.shape[-1]] = True
+    cuts = np.flatnonzero(changes)
+    flawed = np.flatnonzero(flat[cuts[:-1]])
+    first, length = cuts[flawed], cuts[flawed + 1] - cuts[flawed]
+    class_number = flat[first].astype(np.int64)
+
+    evidence = 255 * length
+    if probabilities is not None:
+        for number in np.flatnonzero(np.bincount(class_number)).tolist():
+            own = class_number == number
+            values = np.asarray(probabilities[(number - 1, *core)])[block == number]
+            evidence[own] = np.add.reduceat(values, np.cumsum(length[own]) - length[own], dtype=np.uint32)
+
+    place = [index + cut.start for index, cut in zip(np.unravel_index(first, block.shape), core, strict=True)]
+    start = np.ravel_multi_index(place, padded_shape)
+    return np.stack([start, start + length, class_number, evidence])

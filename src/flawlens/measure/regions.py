@@ -1,0 +1,92 @@
+"""Measure each connected flaw of a mask."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from flawlens.errors import ImageError
+from flawlens.findings import Finding
+from flawlens.measure.labelling import BLOCK_SIZE, find_regions
+from flawlens.measure.moments import degrees, direction, moments, pitch_and_unit, projected
+from flawlens.measure.runs import Runs, group_starts
+from flawlens.measure.silhouettes import Silhouettes
+from flawlens.measure.skeleton import measure_skeletons
+from flawlens.scan import Pixels
+from flawlens.units import Spacing
+
+BATCH_PIXELS = 100_000
+"""Flaws are measured in batches of about this area, which bounds the working memory."""
+
+
+def measure_regions(
+    mask: Pixels,
+    probabilities: Pixels | None = None,
+    *,
+    spacing: Spacing | None,
+    block_size: int = BLOCK_SIZE,
+    min_area: Sequence[int] | None = None,
+) -> list[Finding]:
+    """One finding per 8-connected region of one class, in reading order. The result does not depend on `block_size`.
+
+    `mask` (y, x) holds class numbers; `probabilities` (class - 1, y, x) are scaled to 0..255, and without them every
+    score is 1. Regions of class c with fewer than `min_area[c]` pixels are left out.
+    """
+    if len(mask.shape) != 2:
+        raise ImageError(f"Flaws are measured in 2D masks, not in shape {mask.shape}. Give the slices one by one.")
+    regions = find_regions(mask, probabilities, block_size=block_size)
+    order = np.argsort(regions.region, kind="stable")
+    if min_area is not None:
+        order = order[~regions.in_specks(np.asarray(min_area))[order]]
+
+    runs, first = regions.runs[order], group_starts(regions.region[order])
+    pixels = np.add.reduceat(runs.length, first)
+    class_numbers = regions.class_number[order][first].tolist()
+    scores = (np.add.reduceat(regions.evidence[order], first) / (255 * pixels)).tolist()
+    start = np.column_stack([runs.row[first], np.minimum.reduceat(runs.x, first)])
+    stop = np.column_stack([np.maximum.reduceat(end, first) for end in (runs.row + 1, runs.x + runs.length)])
+    touches_border = ((start == 0) | (stop == mask.shape)).any(axis=1).astype(int)
+
+    measures: list[dict[str, float]] = []
+    bounds = np.append(first, len(runs))
+    for low, high in pairwise([*group_starts(np.cumsum(pixels) // BATCH_PIXELS), len(first)]):
+        flaw = np.repeat(np.arange(high - low), np.diff(bounds[low : high + 1]))
+        columns = _measure(runs[bounds[low] : bounds[high]], flaw, spacing)
+        columns["touches_border"] = touches_border[low:high]
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        measures += (dict(zip(columns, row, strict=True)) for row in rows)
+    return list(map(Finding, class_numbers, scores, map(tuple, start.tolist()), map(tuple, stop.tolist()), measures))
+
+
+def drop_specks(mask: np.ndarray, min_area: Sequence[int]) -> None:
+    """Turn regions of class c with fewer than `min_area[c]` pixels into background, in place, in 2D or 3D."""
+    if max(min_area) > 1:
+        regions = find_regions(mask)
+        specks = regions.runs[regions.in_specks(np.asarray(min_area))]
+        mask[np.unravel_index(specks.positions(), regions.padded_shape)] = 0
+
+
+def _measure(runs: Runs, flaw: np.ndarray, spacing: Spacing | None) -> dict[str, np.ndarray]:
+    pitch, unit = pitch_and_unit(spacing)
+    shape = moments(runs, flaw, pitch)
+    area = shape.pixels * pitch.prod()
+    length, branches, widest = measure_skeletons(Silhouettes.stack(runs, flaw, pitch))
+    # A compact flaw thins to little more than a point, which says nothing of its length.
+    length = np.maximum(length, _extent(runs, flaw, direction(shape.angle) * pitch))
+    return {
+        "area_mm2" if spacing else "area_px": area,
+        f"length_{unit}": length,
+        f"width_mean_{unit}": area / length,
+        f"width_max_{unit}": np.maximum(widest, area / length),
+        f"equivalent_diameter_{unit}": np.sqrt(4 * area / np.pi),
+        "branches": branches,
+        "orientation_deg": degrees(shape.angle),
+        "x_centre_px": shape.centre[:, 1],
+        "y_centre_px": shape.centre[:, 0],
+    }
+
+
+def _extent(runs: Runs, flaw: np.ndarray, along: np.ndarray) -> np.ndarray:
+    low, high = projected(runs, along[flaw])
+    first = group_starts(flaw)
+    return np.maximum.reduceat(high, first) - np.minimum.reduceat(low, first) + np.hypot(*along.T)
