@@ -13,7 +13,7 @@ from flawlens.inference.decoding import decode
 from flawlens.inference.prediction import Prediction, predict
 from flawlens.inference.runtimes import Predictor, choose_runtime
 from flawlens.measure.edges import measure_bands
-from flawlens.measure.regions import drop_specks, measure_regions
+from flawlens.measure.regions import measure_regions
 from flawlens.scan import Scan
 
 
@@ -48,9 +48,7 @@ class Model:
         if threshold is not None and not 0 < threshold < 1:
             raise UsageError(f"The threshold is a probability between 0 and 1, not {threshold}.")
         thresholds = self.card.thresholds if threshold is None else [threshold] * len(self.card.thresholds)
-        mask = decode(prediction.probabilities, thresholds)
-        if max(self.card.min_areas) > 1:
-            drop_specks(mask, (0, *self.card.min_areas))
+        mask = decode(prediction.probabilities, thresholds, self.card.min_areas)
         findings = measure_regions(mask, prediction.probabilities, spacing=prediction.spacing)
         bands = measure_bands(mask, findings, spacing=prediction.spacing)
         return Inspection(mask, prediction.probabilities, findings, bands, prediction.spacing, prediction.doubts)

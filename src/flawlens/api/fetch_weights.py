@@ -1,0 +1,22 @@
+"""`flawlens fetch-weights`."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from flawlens.errors import UsageError
+from flawlens.outputs import new_folder
+from flawlens.weights import ENCODERS, file_in, find_weights
+
+
+def fetch_weights(output: str | Path | None = None, *, methods: Sequence[str] = ("pyramid",)) -> list[Path]:
+    """Download the pretrained weights of `methods` into this PC's cache, and copy them to `output` if it is given."""
+    if unknown := [method for method in methods if method not in ENCODERS]:
+        raise UsageError(f"{unknown[0]!r} has no pretrained weights. Choose from: {', '.join(ENCODERS)}.")
+    names = [ENCODERS[method] for method in methods]
+    if output is None:
+        return [find_weights(name) for name in names]
+    with new_folder(Path(output)) as folder:
+        for name in names:
+            shutil.copyfile(find_weights(name), file_in(folder, name))
+    return [file_in(Path(output), name) for name in names]

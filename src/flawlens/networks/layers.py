@@ -1,0 +1,38 @@
+"""Building blocks shared by the networks."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+
+
+def convolution(inputs: int, outputs: int, *, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True))
+
+
+class Segmenter(nn.Module):
+    """Maps (n, channels, y, x), with y and x multiples of `stride`, to logits on the same grid.
+
+    There is one logit for a single flaw class, and otherwise one per class, background first.
+    A pretrained part is named `encoder`, and the layer that depends on the number of classes `head`.
+    """
+
+    stride: int
+
+
+def logit_count(class_count: int) -> int:
+    return 1 if class_count == 2 else class_count
+
+
+class Probabilities(nn.Module):
+    """The probability of each flaw class, averaged over one or more networks."""
+
+    def __init__(self, networks: Sequence[Segmenter], class_count: int) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(networks)
+        self.binary = class_count == 2
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        logits = [network(image) for network in self.networks]
+        maps = [each.sigmoid() if self.binary else each.softmax(1)[:, 1:] for each in logits]
+        return maps[0] if len(maps) == 1 else torch.stack(maps).mean(0)

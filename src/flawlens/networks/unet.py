@@ -1,0 +1,69 @@
+"""The two networks of Drass et al., Glass Structures & Engineering, doi:10.1007/s40940-020-00133-7."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from flawlens.networks.layers import Segmenter, convolution, logit_count
+from flawlens.networks.pretrained import encoder
+from flawlens.weights import ENCODERS
+
+WIDTHS = (16, 32, 64, 128, 256)
+
+
+def double_convolution(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(convolution(inputs, outputs), convolution(outputs, outputs))
+
+
+class Expansion(nn.Module):
+    """The expanding path: a transposed convolution, the skip connection, then two convolutions, per level."""
+
+    def __init__(self, feature_widths: Sequence[int], dropout: float) -> None:
+        super().__init__()
+        *skips, deepest = feature_widths
+        widths = WIDTHS[: len(skips)]
+        self.dropout = nn.Dropout2d(dropout)
+        self.up = nn.ModuleList(nn.ConvTranspose2d(below, width, 2, 2) for width, below in pairwise((*widths, deepest)))
+        self.merge = nn.ModuleList(double_convolution(w + skip, w) for w, skip in zip(widths, skips, strict=True))
+
+    def forward(self, features: list[torch.Tensor]) -> torch.Tensor:
+        merged = self.dropout(features[-1])
+        for level in reversed(range(len(self.up))):
+            merged = self.merge[level](torch.cat([self.up[level](merged), features[level]], 1))
+        return merged
+
+
+class UNet(Segmenter):
+    stride = 16
+
+    def __init__(self, *, channels: int, class_count: int, dropout: float) -> None:
+        super().__init__()
+        self.contraction = nn.ModuleList(double_convolution(*pair) for pair in pairwise((channels, *WIDTHS)))
+        self.expansion = Expansion(WIDTHS, dropout)
+        self.head = nn.Conv2d(WIDTHS[0], logit_count(class_count), 1)
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        features = [self.contraction[0](image)]
+        for level in list(self.contraction)[1:]:
+            features.append(level(functional.max_pool2d(features[-1], 2)))
+        return self.head(self.expansion(features))
+
+
+class UXception(Segmenter):
+    stride = 32
+
+    def __init__(self, *, channels: int, class_count: int, dropout: float, weights: Path | None) -> None:
+        super().__init__()
+        self.encoder = encoder(ENCODERS["uxception"], channels=channels, weights=weights, features_only=True)
+        # Xception's first two convolutions are unpadded, which would shift its features against the image.
+        for layer in (self.encoder.body.conv1, self.encoder.body.conv2):
+            layer.padding = (1, 1)
+        self.expansion = Expansion((channels, *self.encoder.feature_info.channels()), dropout)
+        self.head = nn.Conv2d(WIDTHS[0], logit_count(class_count), 1)
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        return self.head(self.expansion([image, *self.encoder(image)]))

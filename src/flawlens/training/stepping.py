@@ -1,0 +1,66 @@
+"""One optimisation step, for any task."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from flawlens.training.plan import Plan
+
+Batch = Sequence[np.ndarray]
+"""The network's input, then whatever the loss takes after the network's output."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    """All that the loop knows of a task."""
+
+    draw: Callable[[np.random.Generator], Batch]
+    loss: Callable[..., torch.Tensor]
+    validation: Sequence[Batch]
+
+    def loss_on(self, network: torch.nn.Module, batch: Batch) -> torch.Tensor:
+        device = next(network.parameters()).device
+        image, *targets = (torch.from_numpy(part).to(device) for part in batch)
+        return self.loss(network(image), *targets)
+
+    @torch.no_grad()
+    def validation_loss(self, network: torch.nn.Module) -> float:
+        network.eval()
+        losses = [self.loss_on(network, batch).item() for batch in self.validation]
+        network.train()
+        return float(np.mean(losses))
+
+
+def make_optimizer(network: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer:
+    """A pretrained encoder learns at `plan.encoder_rate` times the rate of the rest."""
+    by_share: dict[float, list[torch.nn.Parameter]] = {}
+    for name, parameter in network.named_parameters():
+        share = plan.encoder_rate if plan.pretrained and name.startswith("encoder.") else 1.0
+        by_share.setdefault(share, []).append(parameter)
+    groups = [{"params": parameters, "share": share} for share, parameters in by_share.items()]
+    if plan.optimizer == "adam":
+        return torch.optim.AdamW(groups, betas=(plan.momentum, 0.99), weight_decay=plan.weight_decay, fused=True)
+    return torch.optim.SGD(groups, momentum=plan.momentum, nesterov=plan.nesterov, weight_decay=plan.weight_decay)
+
+
+def take_step(
+    network: torch.nn.Module,
+    optimizer: torch.optim.Optimizer,
+    objective: Objective,
+    *,
+    rate: float,
+    seed: Sequence[int],
+) -> float:
+    """All randomness comes from `seed`, so a resumed run takes the very steps that an unbroken one would."""
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(int(rng.integers(2**63)))
+    for group in optimizer.param_groups:
+        group["lr"] = rate * group["share"]
+    optimizer.zero_grad()
+    loss = objective.loss_on(network, objective.draw(rng))
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_([p for group in optimizer.param_groups for p in group["params"]], 1.0, foreach=True)
+    optimizer.step()
+    return loss.item()

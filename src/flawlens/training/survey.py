@@ -1,0 +1,138 @@
+"""Measure a data set, and derive the settings that suit it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from flawlens.errors import UsageError
+from flawlens.inference.normalisation import FULL_SCALES, Normalisation, measure_exposure
+from flawlens.training.examples import Example
+from flawlens.training.plan import Settings
+
+SURVEYED_IMAGES = 60
+SURVEYED_SIDE = 4096
+LARGEST_SPECK = 16
+
+
+@dataclass(frozen=True)
+class ClassSurvey:
+    """`width` is the median thickness of its flaws along their middle lines, and `small_area` that of a small one.
+
+    `layer_axis` is the axis along which the class runs right through nearly every image that has it, if there is one.
+    """
+
+    share: float
+    width: float
+    small_area: float
+    layer_axis: int | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`classes` has an entry per flaw class, None for one that is never marked. `side` is a typical shorter side."""
+
+    classes: list[ClassSurvey | None]
+    side: int
+    normalisation: Normalisation
+
+
+def survey(examples: Sequence[Example], classes: Sequence[str]) -> Survey:
+    areas = np.array([example.class_areas(len(classes)) for example in examples])
+    totals = areas.sum(0)
+    if not totals[1:].any():
+        raise UsageError(f"No mask marks a flaw (looked at {examples[0].name} and the rest). Paint at least one.")
+    if np.count_nonzero(totals) < 2:
+        raise UsageError(
+            f"The masks hold one class only, {classes[totals.argmax()]} (looked at {examples[0].name} and the rest). "
+            "Mark some sound background too. If it is transparent, add `--labels transparent=background`."
+        )
+    per_class = [
+        _survey_class([examples[i] for i in np.flatnonzero(areas[:, number])], number, totals[number] / totals.sum())
+        if totals[number]
+        else None
+        for number in range(1, len(classes))
+    ]
+    side = int(np.median([min(example.mask.shape) for example in examples]))
+    return Survey(per_class, side, _survey_exposure(examples))
+
+
+def _survey_class(examples: list[Example], number: int, share: float) -> ClassSurvey:
+    widths, areas, runs = [], [], []
+    for example in examples[:: 1 + len(examples) // SURVEYED_IMAGES]:
+        flaw = example.mask == number
+        if example.valid is not None:
+            flaw &= example.valid
+        rows, columns = flaw.any(1), flaw.any(0)
+        runs.append(
+            [along.mean() > 0.9 and across.mean() < 0.7 for along, across in ((rows, columns), (columns, rows))]
+        )
+        top = max(rows.argmax() - 1, 0)
+        left = max(flaw[top : top + SURVEYED_SIDE].any(0).argmax() - 1, 0)
+        part = flaw[top : top + SURVEYED_SIDE, left : left + SURVEYED_SIDE].astype(np.uint8)
+        depth = np.minimum(cv2.distanceTransform(part, cv2.DIST_L2, 3), SURVEYED_SIDE)
+        middle = (depth > 0) & (depth >= cv2.dilate(depth, np.ones((3, 3), np.uint8)))
+        widths.append(2 * np.median(depth[middle]))
+        areas.extend(cv2.connectedComponentsWithStats(part)[2][1:, cv2.CC_STAT_AREA])
+    running = np.mean(runs, 0)
+    layer_axis = int(running.argmax()) if running.max() >= 0.9 and len(runs) > 1 else None
+    return ClassSurvey(float(share), float(np.median(widths)), float(np.percentile(areas, 5)), layer_axis)
+
+
+def _survey_exposure(examples: Sequence[Example]) -> Normalisation:
+    counts = {example.scan.channels: example.name for example in examples}
+    if len(counts) > 1 and set(counts) != {1, 3}:
+        differing = " and ".join(f"{name} has {count}" for count, name in counts.items())
+        raise UsageError(f"The images differ in their number of channels: {differing}. Train on one kind at a time.")
+    exposures = [measure_exposure(example.scan) for example in examples]
+    types = [example.scan.dtype.name for example in examples]
+    full_scales = {}
+    for name in dict.fromkeys(types):
+        peak = max(exposure.peak for exposure, other in zip(exposures, types, strict=True) if other == name)
+        fitting = (scale for scale in FULL_SCALES if peak <= max(scale, 1.5))
+        full_scales[name] = 255.0 if name == "uint8" else next(fitting, peak)
+    levels = np.array([(e.mean, e.deviation) for e in exposures]) / [[full_scales[name]] for name in types]
+    if not (levels[:, 1] > 0).any():
+        raise UsageError(f"The images are blank ({examples[0].name} and the rest). Check how they were exported.")
+    means, deviations = np.percentile(levels[levels[:, 1] > 0], [0, 50, 100], axis=0).T.tolist()
+    return Normalisation(
+        channels=max(counts),
+        accepted_channels=(1, 3) if 1 in counts else tuple(counts),
+        full_scales=full_scales,
+        per_scan=False,
+        means=means,
+        deviations=deviations,
+    )
+
+
+def suggested_settings(found: Survey) -> Settings:
+    present = [each for each in found.classes if each]
+    thinnest = min(each.width for each in present)
+    layer_axes = {each.layer_axis for each in present} - {None}
+    return {
+        "scale": 2 if thinnest >= 16 else 1,
+        "crop": 256,
+        # Layers lie the same way up in every image, and that is worth learning.
+        "augmentation": {"flip_y": 1 not in layer_axes, "flip_x": 0 not in layer_axes, "transpose": not layer_axes},
+    }
+
+
+def smallest_areas(found: Survey) -> tuple[int, ...]:
+    """Per class, the area below which a region is a speck: far smaller than any small flaw that was labelled."""
+    return tuple(int(np.clip(each.small_area / 3, 1, LARGEST_SPECK)) if each else 1 for each in found.classes)
+
+
+def describe_survey(found: Survey, classes: Sequence[str], image_count: int) -> list[str]:
+    exposure = found.normalisation
+    lines = [
+        f"{image_count} image(s), {exposure.channels} channel(s), {' and '.join(exposure.full_scales)}, "
+        f"mean brightness {exposure.means[0]:.0%} to {exposure.means[2]:.0%} of full scale"
+    ]
+    for name, each in zip(classes[1:], found.classes, strict=True):
+        if each is None:
+            lines.append(f"{name}: never marked, so it cannot be learnt")
+        else:
+            layer = "" if each.layer_axis is None else f", a layer along {'yx'[each.layer_axis]}"
+            lines.append(f"{name}: {each.share:.2%} of the labelled pixels, about {each.width:.0f} px wide{layer}")
+    return lines

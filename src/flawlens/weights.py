@@ -1,0 +1,40 @@
+"""Where pretrained weights come from. This is the only place where flawlens may use the network."""
+
+import logging
+import os
+from pathlib import Path
+
+from flawlens.console import say
+from flawlens.errors import UsageError
+
+ENCODERS = {"pyramid": "mobilenetv2_100.ra_in1k", "uxception": "legacy_xception.tf_in1k"}
+"""The timm model on which each method that has a pretrained encoder is built."""
+
+
+def file_in(folder: Path, name: str) -> Path:
+    return folder / f"{name}.safetensors"
+
+
+def find_weights(name: str, folder: Path | None = None) -> Path:
+    """The weights of the timm model `name`: from `folder` if one is given, else from the cache or a download."""
+    if folder is not None:
+        if not file_in(folder, name).is_file():
+            raise UsageError(f"{file_in(folder, name)} is missing. Get it with `flawlens fetch-weights -o {folder}`.")
+        return file_in(folder, name)
+
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import huggingface_hub
+
+    repository, file = f"timm/{name}", "model.safetensors"
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, file), str):
+        return Path(cached)
+    say(f"Downloading the pretrained weights {repository} from huggingface.co. This happens once.")
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, file, token=False))
+    except Exception as error:  # Its own errors, and those of whichever HTTP library it uses.
+        raise UsageError(
+            f"The pretrained weights {repository} could not be downloaded. Run `flawlens fetch-weights -o DIR` on a PC "
+            "that is online, copy DIR here and train with `--weights DIR`; or train with `--from-scratch`, "
+            "which needs more time and labels."
+        ) from error
