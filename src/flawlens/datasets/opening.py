@@ -1,0 +1,125 @@
+"""From a folder, or arrays, to a Dataset."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flawlens import formats
+from flawlens.datasets.catalogue import split_of
+from flawlens.datasets.choices import CLASS_FILES, parse_choices
+from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.from_masks import from_arrays, from_masks
+from flawlens.datasets.groups import GROUP_FILES, assign_groups
+from flawlens.datasets.layout import read_layout
+from flawlens.datasets.legend import Legend
+from flawlens.datasets.listing import listed_images
+from flawlens.datasets.problems import Problems, counted, some
+from flawlens.datasets.source import Source
+from flawlens.errors import UsageError
+from flawlens.scan import Scan
+
+Data = str | Path | Sequence[tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A data set as far as it could be read, and the names of all images chosen, labelled or not."""
+
+    dataset: Dataset
+    names: list[str]
+
+
+def open_dataset(
+    data: Data,
+    *,
+    listing: str | Path | None = None,
+    labels: str | None = None,
+    legend: dict[str, Any] | None = None,
+    read: Callable[..., Scan] = formats.read,
+) -> Dataset:
+    """Pair images with their labels and number the classes.
+
+    Parameters
+    ----------
+    data
+        A folder, or (image, mask) pairs of arrays.
+    listing
+        A text file that names the images, or sub-folders, to use.
+    labels
+        The text of `--labels`, for labels that could mean two things.
+    legend
+        A model's stored `Dataset.legend`, to number the classes as its training did.
+    read
+        `formats.read` with the user's options bound.
+
+    Raises
+    ------
+    UsageError
+        For the first problem that makes the data unusable. An unreadable image raises only when it is read.
+    """
+    problems = Problems()
+    dataset = survey(data, problems, listing=listing, labels=labels, legend=legend, read=read).dataset
+    if listing is None:
+        _refuse_several_splits(Path(str(data)), [sample.name for sample in dataset.samples])
+    problems.raise_first()
+    for first, *others in problems.by_topic():
+        dataset.notes.append(first.message + (f" (`flawlens check` lists {len(others)} more.)" if others else ""))
+    return dataset
+
+
+def survey(
+    data: Data,
+    problems: Problems,
+    *,
+    listing: str | Path | None = None,
+    labels: str | None = None,
+    legend: dict[str, Any] | None = None,
+    read: Callable[..., Scan] = formats.read,
+) -> Survey:
+    """Like `open_dataset`, but what is wrong with the files is added to `problems`, and the rest is read."""
+    trained = Legend.restore(legend)
+    if not isinstance(data, str | Path):
+        if listing is not None:
+            raise UsageError("A list of images applies to a folder. Pass only the arrays that you want to use.")
+        dataset = from_arrays(data, parse_choices(labels, []), trained, read, problems)
+        return Survey(dataset, [sample.name for sample in dataset.samples])
+
+    layout = read_layout(Path(data))
+    catalogue = layout.catalogue
+    if not catalogue.names:
+        found = "masks but no images" if layout.orphans else "no images"
+        raise UsageError(f"{data} holds {found}. Give the folder that holds the images together with their labels.")
+    names = catalogue.names if listing is None else listed_images(Path(listing), catalogue, problems)
+    source = Source(layout, names, parse_choices(labels, layout.named(*CLASS_FILES)), trained, read, problems)
+    groups = assign_groups(layout.named(*GROUP_FILES), catalogue, problems)
+    dataset = Dataset([source.sample(name) for name in names], ("background",), "none")
+    with problems.blocking_errors("Labels"):
+        dataset = from_masks(source) if layout.masks or layout.orphans else dataset
+
+    labelled = {sample.name: sample for sample in dataset.samples}
+    if (left_out := [name for name in names if name not in labelled]) and not any(p.blocking for p in problems):
+        problems.warn(
+            "Not labelled",
+            f"Left out as not labelled, which is not the same as sound: {counted(len(left_out), 'image')} "
+            f"({some(left_out)}).",
+        )
+    samples = [replace(labelled[name], group=groups.get(name, name)) for name in names if name in labelled]
+    return Survey(replace(dataset, samples=samples), names)
+
+
+def _refuse_several_splits(root: Path, names: list[str]) -> None:
+    examples = {split: name for name in names if (split := split_of(name))}
+    if len(examples) < 2:
+        return
+    folders = []
+    for name in examples.values():
+        depth = next(depth for depth in range(1, 99) if split_of("/".join([*name.split("/")[:depth], "_"])))
+        folders.append("/".join(name.split("/")[:depth]))
+    if any(not folder.isalnum() for folder in folders):
+        remedy = f"Pass --list with a text file whose one line is {' or '.join(folders)}."
+    else:
+        remedy = f"Give one of them: {' or '.join(str(root / folder) for folder in folders)}."
+    raise UsageError(f"{root} holds {' and '.join(folders)}, which must not be mixed. {remedy}")

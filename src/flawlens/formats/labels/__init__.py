@@ -1,0 +1,1 @@
+"""Label files of annotation tools, one module per format."""
