@@ -62,7 +62,7 @@ class Pyramid(Segmenter):
         for layer in self.detail:
             levels.append(layer(levels[-1] if levels else image))
         reduced = functional.avg_pool2d(image, self.scale) if self.scale > 1 else image
-        features = self.encoder.forward_intermediates(reduced, len(WIDTHS), intermediates_only=True)
+        features = self.encoder.forward_intermediates(reduced, range(len(WIDTHS)), intermediates_only=True)
         levels += [lateral(self.dropout(feature)) for lateral, feature in zip(self.lateral, features, strict=True)]
         for layer in self.context:
             levels.append(layer(levels[-1]))
