@@ -54,5 +54,6 @@ def simulate(
             name = f"{kind}-{seed}-{number:04d}.png"
             write_image(folder / "images" / name, image, spacing=chosen.spacing)
             write_mask(folder / "masks" / name, mask, spacing=chosen.spacing)
+        (folder / "classes.txt").write_text("\n".join(chosen.classes) + "\n", "utf-8")
         (folder / RECORD_FILE).write_text(json.dumps(record, indent=1) + "\n", "utf-8")
     return output

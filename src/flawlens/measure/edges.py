@@ -17,12 +17,10 @@ from flawlens.units import Spacing
 MIN_SPAN = 0.6  # of the way across the image, along the edge
 MIN_COVER = 0.4  # of the band's length, outside gaps
 MIN_SHARE = 0.7  # of the class's area
-MIN_FILL = 0.75  # of the space between the two faces
+MIN_FILL = 0.7  # of the space between the two faces
 MIN_ELONGATION = 2.5  # length over typical width
 MIN_WIDTH_PX = 3
 MAX_SCATTER = 0.2  # of the straighter face about the edge line, in typical widths
-MAX_THIN_SCATTER_PX = 1  # the same for a thin band, which only a truly straight face tells from a crack
-THIN = 1 / 25  # typical width over length
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,9 @@ def _band(regions: Regions, class_number: int, grid: tuple[int, ...], spacing: S
     pitch, unit = pitch_and_unit(spacing)
     own = regions.class_number == class_number
     runs, flaw = regions.runs[own], np.unique(regions.region[own], return_inverse=True)[1]
-    members, angle = _main_line(runs, flaw, pitch)
+    members, angle, breadth = _main_line(runs, flaw, pitch)
+    if MIN_ELONGATION * breadth > np.hypot(*(pitch * grid)):
+        return None
     # The first fit finds the edge; the second repeats it on cuts at the right angle, without what lies off the edge.
     for _ in range(2):
         if runs.length[members].sum() < MIN_SHARE * runs.length.sum():
@@ -72,12 +72,13 @@ def _band(regions: Regions, class_number: int, grid: tuple[int, ...], spacing: S
     area = runs.length[members].sum() * pitch.prod()
     if area < MIN_SHARE * runs.length.sum() * pitch.prod():
         return None
-    profile = cut_profile(runs[members], angle, pitch)
+    # Profiles run from left to right, or from top to bottom.
+    profile = cut_profile(runs[members], (angle + 0.75 * np.pi) % np.pi - 0.75 * np.pi, pitch)
     if not _is_band(profile, edge, area, grid):
         return None
 
     whole = _whole_cuts(profile, grid)
-    widths = _bridged_widths(profile, regions, class_number)[whole]
+    widths = _bridged_widths(profile, whole, regions, class_number)
     length = len(widths) * profile.step
     measures = {
         f"width_mean_{unit}": widths.mean(),
@@ -95,8 +96,8 @@ def _band(regions: Regions, class_number: int, grid: tuple[int, ...], spacing: S
     return Band(class_number, unit, positions, widths, {name: float(value) for name, value in measures.items()})
 
 
-def _main_line(runs: Runs, flaw: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray, float]:
-    """A first guess: the main axis of the class, fitted again and again without the flaws that lie far from it."""
+def _main_line(runs: Runs, flaw: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """A first guess at members, angle and breadth: the class's main axis, refitted without the flaws far from it."""
     members = np.ones(len(runs), bool)
     for _ in range(4):
         angle = float(moments(runs[members], np.zeros(members.sum(), np.int64), pitch).angle[0])
@@ -106,7 +107,7 @@ def _main_line(runs: Runs, flaw: np.ndarray, pitch: np.ndarray) -> tuple[np.ndar
         members, before = _reaching(runs, flaw, along, low, high), members
         if np.array_equal(members, before):
             break
-    return members, angle
+    return members, angle, 2 * (high - low)
 
 
 def _reaching(runs: Runs, flaw: np.ndarray, along: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -146,13 +147,14 @@ def _is_band(profile: Profile, edge: _Edge, area: float, grid: tuple[int, ...]) 
     length, width = len(profile.positions) * profile.step, _typical_width(profile)
     pixel = np.hypot(*(across(profile.angle) * profile.pitch))
     way_across = 1 / (np.abs(direction(profile.angle)) / (profile.pitch * grid)).max()
+    # A stubby band must be nearly solid, or a phase of a porous material would pass for one.
+    fill = max(MIN_FILL, 1 - 0.03 * length / width)
     return bool(
         length >= max(MIN_SPAN * way_across, MIN_ELONGATION * width)
         and width >= MIN_WIDTH_PX * pixel
         and profile.met.mean() >= MIN_COVER
-        and area >= MIN_FILL * profile.widths.sum() * profile.step
+        and area >= fill * profile.widths.sum() * profile.step
         and edge.scatter <= MAX_SCATTER * width
-        and (width >= THIN * length or edge.scatter <= MAX_THIN_SCATTER_PX * pixel)
     )
 
 
@@ -166,22 +168,24 @@ def _beyond_faces(profile: Profile) -> np.ndarray:
 
 def _whole_cuts(profile: Profile, grid: tuple[int, ...]) -> slice:
     """Leave out the ends where a tilted band leaves the image, unless the band lies along the image's border."""
-    beyond = _beyond_faces(profile)
-    whole = np.flatnonzero(((beyond >= 0) & (beyond < grid)).all(axis=(0, 2)))
+    # Where a hole or a crack meets the border, only the usual place of a face shows that the cut is incomplete.
+    usual = [np.full(len(face), np.nanmedian(face)) for face in profile.faces]
+    probes = np.stack([*_beyond_faces(profile), *map(profile.pixels_at, usual)])
+    whole = np.flatnonzero(((probes >= 0) & (probes < grid)).all(axis=(0, 2)))
     return slice(whole[0], whole[-1] + 1) if 2 * len(whole) > len(profile.positions) else slice(0, None)
 
 
-def _bridged_widths(profile: Profile, regions: Regions, class_number: int) -> np.ndarray:
-    """Widths, interpolated over the short stretches where another class breaks through a face."""
+def _bridged_widths(profile: Profile, cuts: slice, regions: Regions, class_number: int) -> np.ndarray:
+    """Widths at `cuts`, interpolated over the short stretches where another class breaks through a face."""
     beyond = _beyond_faces(profile)
     probes = np.concatenate([beyond, beyond.sum(axis=0, keepdims=True) // 2])
     run, found = regions.runs.find(probes @ (regions.runs.stride, 1))
     other = found & (regions.class_number[run] != class_number)
-    broken = other[0] | other[1] | (other[2] & ~profile.met)
+    broken = (other[0] | other[1] | (other[2] & ~profile.met))[cuts]
     joined = np.flatnonzero(broken[1:] & broken[:-1])
     stretch = connect(len(broken), joined, joined + 1)
     sound = ~broken | (np.bincount(stretch)[stretch] * profile.step > _typical_width(profile))
-    return np.interp(profile.positions, profile.positions[sound], profile.widths[sound])
+    return np.interp(np.arange(len(sound)), np.flatnonzero(sound), profile.widths[cuts][sound])
 
 
 def _area_between(runs: Runs, profile: Profile, cuts: slice) -> float:

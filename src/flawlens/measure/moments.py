@@ -20,7 +20,7 @@ def direction(angle: np.ndarray | float) -> np.ndarray:
 
 def degrees(angle: np.ndarray | float) -> np.ndarray:
     """The angle of a line, above -90 and up to 90."""
-    return 90 - (90 - np.degrees(angle).round(6)) % 180
+    return (90 - (90 - np.degrees(angle).round(6)) % 180).round(6)
 
 
 @dataclass(frozen=True, eq=False)

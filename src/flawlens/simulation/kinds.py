@@ -26,7 +26,7 @@ SIMULATORS = {
         glass.glass_edge,
         glass.SHAPE,
         glass.SPACING,
-        ("background", "lateral crack"),
+        ("background", "lateral_crack"),
         "A wheel-cut glass edge in transmitted light. Shell-shaped lateral cracks are drawn at random along a straight "
         "edge, then dust, uneven light, blur and sensor noise are added. The mask fills the space between the crack "
         "contour and the edge.",
