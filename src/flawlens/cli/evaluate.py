@@ -1,2 +1,42 @@
-def command() -> None:
-    raise NotImplementedError
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flawlens.cli.inspect import ModelArgument, ReportOption, ResultsOption, ThresholdOption, conclude
+from flawlens.cli.labelling import LabelsOption, ListOption
+from flawlens.cli.reading import MagnificationOption, SpacingOption
+
+
+def command(
+    model: ModelArgument,
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder of labelled images that training never saw.")],
+    output: ResultsOption,
+    listing: ListOption = None,
+    labels: LabelsOption = None,
+    tolerance: Annotated[
+        int, typer.Option(metavar="PIXELS", help="How far an outline may be off, for F1 and for flaws found.")
+    ] = 2,
+    spacing: SpacingOption = None,
+    threshold: ThresholdOption = None,
+    magnification: MagnificationOption = None,
+    report: ReportOption = True,
+) -> None:
+    """Score a model against labelled images."""
+    from flawlens.api.evaluate import evaluate
+    from flawlens.evaluation.segmentation import describe
+
+    results = evaluate(
+        model,
+        data,
+        output,
+        listing=listing,
+        labels=labels,
+        tolerance=tolerance,
+        spacing=spacing,
+        threshold=threshold,
+        magnification=magnification,
+        report=report,
+    )
+    summary = results.summary
+    conclude(results, "\n".join([f"Scored on {summary['basis']}", describe(summary), *summary["warnings"]]))

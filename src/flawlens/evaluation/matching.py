@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from flawlens.blocks import Window
+
 LEAST_SHARE = 0.25
 
 
@@ -12,8 +14,8 @@ def hit_rule(tolerance: int) -> str:
     return (
         f"A call is false when less than {LEAST_SHARE:.0%} of it lies within {tolerance} px of a true flaw of its "
         f"class. A flaw is found when at least {LEAST_SHARE:.0%} of it lies within {tolerance} px of calls that are "
-        "not false. A call that is mostly on sound material, or little better placed than by chance, counts for one "
-        "flaw only, however many it covers."
+        "not false. A call over several flaws counts for one only, unless its share on target is more than halfway "
+        "from chance to 100%."
     )
 
 
@@ -36,13 +38,18 @@ class Matching:
 
 def match(called: np.ndarray, true: np.ndarray, *, tolerance: int, labelled: int) -> Matching:
     """Apply `hit_rule` to two boolean masks, in an image with `labelled` pixels that count."""
+    window = _occupied(called | true, tolerance)
+    called, true, corner = called[window], true[window], [side.start for side in window] * 2
     calls, call_areas, call_boxes = _regions(called)
     flaws, flaw_areas, flaw_boxes = _regions(true)
     near_truth = _grown(true.view(np.uint8), tolerance).view(bool)
     on_target = np.bincount(calls[near_truth & called] - 1, minlength=len(call_areas))
     share = on_target / call_areas
     # A blob over the whole image is on target as often as chance has it; a precise call is halfway from there to 1.
-    precise = share >= (1 + np.count_nonzero(near_truth) / max(labelled, 1)) / 2
+    precise = share > (1 + np.count_nonzero(near_truth) / max(labelled, 1)) / 2
+    # Among flaws so dense that every pixel is near one, only exact overlap can tell the two apart.
+    exact = np.bincount(calls[true & called] - 1, minlength=len(call_areas)) / call_areas
+    precise |= exact > (1 + flaw_areas.sum() / max(labelled, 1)) / 2
 
     under = calls[true]
     nearest = np.where(under > 0, under, _grown(calls.astype(np.float32), tolerance)[true].astype(under.dtype))
@@ -64,11 +71,20 @@ def match(called: np.ndarray, true: np.ndarray, *, tolerance: int, labelled: int
         true_areas=flaw_areas,
         called_areas=np.bincount(flaw, portions, len(flaw_areas)),
         found=found,
-        missed_boxes=flaw_boxes[~found],
-        false_boxes=call_boxes[share < LEAST_SHARE],
+        missed_boxes=flaw_boxes[~found] + corner,
+        false_boxes=call_boxes[share < LEAST_SHARE] + corner,
         near_truth=int(on_target.sum()),
         near_calls=int(reached.sum()),
     )
+
+
+def _occupied(mask: np.ndarray, margin: int) -> Window:
+    """The box around all that is marked, with a margin. Working on that alone saves most of the time."""
+    window = []
+    for axis in range(mask.ndim):
+        places = np.flatnonzero(mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis)))
+        window.append(slice(max(places[0] - margin, 0), places[-1] + margin + 1) if places.size else slice(0, 1))
+    return tuple(window)
 
 
 # OpenCV is several times faster than SciPy at both of these, but stops at two axes.

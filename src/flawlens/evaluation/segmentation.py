@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from flawlens.units import Spacing
 TOLERANCE = 2
 RESAMPLES = 2000
 FEWEST_FOR_INTERVALS = 5
+SIZE_STEPS = (1, 10, 100, 1000)
 
 Sums = Mapping[str, Any]
 """Counts that add up over images; each is a number, or an array with an entry per resample."""
@@ -84,7 +86,7 @@ def summarise(
         counts = {
             key: int(sums[key][0]) for key in ("flaws", "found", "missed", "false_calls", "bands", "bands_missed")
         }
-        per_class[name] = counts | _with_intervals(rates)
+        per_class[name] = counts | _with_intervals(rates) | {"found_by_size": _found_by_size(scores, number)}
         if counts["flaws"]:
             ious.append(rates["iou"])
 
@@ -94,7 +96,6 @@ def summarise(
         "mean_iou": _ratio(np.nan_to_num(ious).sum(0), known.sum(0)),
         "pixel_accuracy": _ratio(pixels["right"], pixels["labelled"]),
     }
-    axes = scores[0].matchings[0].false_boxes.shape[1] // 2
     return {
         **_with_intervals(overall),
         "images": len(scores),
@@ -102,7 +103,7 @@ def summarise(
         "groups": len(names),
         "tolerance_px": scores[0].tolerance,
         "hit_rule": hit_rule(scores[0].tolerance),
-        "size_unit": f"mm{axes}" if in_mm else "px",
+        "size_unit": f"mm{len(scores[0].spacing or ())}" if in_mm else "px",
         "width_unit": "mm" if in_mm else "px",
         "classes": per_class,
         "confusion": np.sum([score.confusion for score in scores], axis=0).tolist(),
@@ -162,16 +163,28 @@ def _class_rates(sums: Sums) -> dict[str, np.ndarray]:
     }
 
 
+def _found_by_size(scores: Sequence[ImageScore], number: int) -> list[dict[str, int]]:
+    """A missed speck and a missed crack weigh the same in the counts; this shows which it was."""
+    matchings = [score.matchings[number - 1] for score in scores]
+    steps = np.digitize(np.concatenate([matching.true_areas for matching in matchings]), SIZE_STEPS[1:])
+    found = np.concatenate([matching.found for matching in matchings])
+    return [
+        {"from_px": least, "flaws": int((steps == step).sum()), "found": int(found[steps == step].sum())}
+        for step, least in enumerate(SIZE_STEPS)
+    ]
+
+
 def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     return above / np.where(below > 0, below, np.nan)
 
 
 def _with_intervals(rates: Mapping[str, np.ndarray]) -> dict[str, Any]:
     values = {key: None if np.isnan(rate[0]) else float(rate[0]) for key, rate in rates.items()}
+    # Resampling cannot tell how uncertain a score is that was the same in every image, such as all flaws found.
     intervals = {
         key: np.nanpercentile(rate[1:], [2.5, 97.5]).tolist()
         for key, rate in rates.items()
-        if values[key] is not None and len(rate) > 1
+        if values[key] is not None and not np.isclose(np.nanmin(rate), np.nanmax(rate), atol=0)
     }
     return values | {"intervals": intervals}
 
@@ -185,22 +198,27 @@ def score_table(summary: Mapping[str, Any]) -> dict[str, list[str]]:
         "IoU": ("iou", ".3f"),
         "Dice": ("dice", ".3f"),
         f"F1 within {summary['tolerance_px']} px": ("f1", ".3f"),
-        "True flaws": ("flaws", "d"),
-        "Found": ("found", "d"),
-        "Missed": ("missed", "d"),
+        "Flaws found": ("found", "d"),
+        "Flaws missed": ("missed", "d"),
         "Share found": ("found_share", ".0%"),
         "False calls per image": ("false_calls_per_image", ".2f"),
-        f"Size error per found flaw, {size}": ("size_error", ".4g"),
-        "Size error, relative": ("relative_size_error", ".1%"),
-        f"Size bias per found flaw, {size}": ("size_bias", "+.4g"),
+        f"Area error per found flaw, {size}": ("size_error", "g"),
+        "Area error, relative": ("relative_size_error", ".1%"),
+        f"Area bias per found flaw, {size}": ("size_bias", "+g"),
     }
     if any(scores["bands"] for scores in per_class):
         rows |= {
-            f"Band width error, {width}": ("band_width_error", ".3g"),
-            f"Band width bias, {width}": ("band_width_bias", "+.3g"),
+            f"Band width error, {width}": ("band_width_error", "g"),
+            f"Band width bias, {width}": ("band_width_bias", "+g"),
             "Bands missed": ("bands_missed", "d"),
         }
-    return {label: [stated(scores, key, form) for scores in per_class] for label, (key, form) in rows.items()}
+    table = {label: [stated(scores, key, form) for scores in per_class] for label, (key, form) in rows.items()}
+    for step, (least, beyond) in enumerate(zip_longest(SIZE_STEPS, SIZE_STEPS[1:])):
+        bins = [scores["found_by_size"][step] for scores in per_class]
+        if any(counts["flaws"] for counts in bins):
+            label = f"Found among flaws of {least} {f'to {beyond - 1} px' if beyond else 'px and more'}"
+            table[label] = [f"{counts['found']} of {counts['flaws']}" if counts["flaws"] else "–" for counts in bins]
+    return table
 
 
 def stated(scores: Mapping[str, Any], key: str, form: str) -> str:
@@ -208,7 +226,12 @@ def stated(scores: Mapping[str, Any], key: str, form: str) -> str:
     if scores[key] is None:
         return "–"
     low, high = scores["intervals"].get(key, (None, None))
-    return format(scores[key], form) + ("" if low is None else f" ({low:{form}} to {high:{form}})")
+
+    def text(value: float) -> str:
+        # Rounding first gives three figures without turning 1234 into 1.23e+03.
+        return format(float(f"{value:.3g}") if form.endswith("g") else value, form)
+
+    return text(scores[key]) + ("" if low is None else f" ({text(low)} to {text(high)})")
 
 
 def caveats(summary: Mapping[str, Any]) -> list[str]:
@@ -220,6 +243,7 @@ def caveats(summary: Mapping[str, Any]) -> list[str]:
     else:
         rough = "; with so few they are rough and tend to be too narrow" if summary["groups"] < 20 else ""
         notes = [f"In brackets: 95% intervals from resampling the {units}{rough}."]
+        notes.append("A score that did not vary between them has no interval, which does not make it certain.")
     return notes + [
         f"The labels hold no {name}: only its false calls are counted, and it is left out of the mean IoU."
         for name, scores in summary["classes"].items()

@@ -40,6 +40,8 @@ class _Axis:
     def around(cls, values: np.ndarray, start: float, end: float, *, log: bool = False) -> "_Axis":
         values = np.log10(values) if log else values
         low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 1.0)
+        if not log and 0 < low < high / 3:
+            low = 0
         margin = 0.03 * (high - low) if not math.isclose(low, high) else 0.1 * abs(low) or 1.0
         return cls(low if low == 0 and not log else low - margin, high + margin, start, end, log)
 
@@ -66,9 +68,12 @@ def line(
     log_x: bool = False,
     log_y: bool = False,
     colours: Colours | None = None,
+    size: tuple[int, int] = (WIDTH, HEIGHT),
 ) -> Markup:
     """One curve per series."""
-    return scatter({}, lines=series, x_label=x_label, y_label=y_label, log_x=log_x, log_y=log_y, colours=colours)
+    return scatter(
+        {}, lines=series, x_label=x_label, y_label=y_label, log_x=log_x, log_y=log_y, colours=colours, size=size
+    )
 
 
 def scatter(
@@ -80,29 +85,32 @@ def scatter(
     log_x: bool = False,
     log_y: bool = False,
     colours: Colours | None = None,
+    size: tuple[int, int] = (WIDTH, HEIGHT),
 ) -> Markup:
     """Dots per series (an even sample of a long one), with `lines` such as a fit drawn beneath them."""
     dots = {name: _drawable(*points, log_x, log_y) for name, points in series.items()}
     curves = {name: _drawable(*points, log_x, log_y) for name, points in (lines or {}).items()}
     every = np.concatenate([np.empty((2, 0)), *dots.values(), *curves.values()], axis=1)
-    x = _Axis.around(every[0], LEFT, WIDTH - RIGHT, log=log_x)
-    y = _Axis.around(every[1], HEIGHT - BOTTOM, TOP, log=log_y)
+    x = _Axis.around(every[0], LEFT, size[0] - RIGHT, log=log_x)
+    y = _Axis.around(every[1], size[1] - BOTTOM, TOP, log=log_y)
     colours = _colours([*dots, *curves], colours)
 
     def places(points: np.ndarray) -> list[str]:
-        return [f"{a:.1f} {b:.1f}" for a, b in zip(x.place(points[0]), y.place(points[1]), strict=True)]
+        return [
+            f"{a:.1f} {b:.1f}" for a, b in zip(x.place(points[0]).tolist(), y.place(points[1]).tolist(), strict=True)
+        ]
 
     stroke = Markup('<path d="{}" stroke="{}" stroke-width="{}" stroke-opacity="{}"/>')
     marks = [
-        stroke.format(f"M{'L'.join(places(_envelope(points)))}h0", colours[name], 1.6 if points.size > 2 else 6, 1)
+        stroke.format(f"M{'L'.join(places(envelope(points)))}h0", colours[name], 1.6 if points.size > 2 else 6, 1)
         for name, points in curves.items()
         if points.size
     ]
     for name, points in dots.items():
         sample = places(points[:, :: points.shape[1] // MOST_POINTS + 1])
-        size = 7 if len(sample) < 200 else 4
-        marks.append(stroke.format("".join(f"M{place}h0" for place in sample), colours[name], size, 0.65))
-    return _chart([*_frame(x, y, x_label, y_label), *marks], f"{y_label} against {x_label}", colours)
+        width = 7 if len(sample) < 200 else 4
+        marks.append(stroke.format("".join(f"M{place}h0" for place in sample), colours[name], width, 0.65))
+    return _chart([*_frame(x, y, x_label, y_label), *marks], f"{y_label} against {x_label}", colours, size)
 
 
 def histogram(
@@ -144,7 +152,7 @@ def bar(values: Mapping[str, float], *, x_label: str, colours: Colours | None = 
             _text(left + value * scale + 6, top + 14, number(value), "start"),
         ]
     height = TOP + len(values) * row + 20
-    return _chart([*marks, _text(left, height - 5, x_label, "start")], x_label, {}, height)
+    return _chart([*marks, _text(left, height - 5, x_label, "start")], x_label, {}, (WIDTH, height))
 
 
 def _drawable(xs: ArrayLike, ys: ArrayLike, log_x: bool, log_y: bool) -> np.ndarray:
@@ -152,12 +160,15 @@ def _drawable(xs: ArrayLike, ys: ArrayLike, log_x: bool, log_y: bool) -> np.ndar
     return points[:, np.isfinite(points).all(0) & (points[[log_x, log_y]] > 0).all(0)]
 
 
-def _envelope(points: np.ndarray) -> np.ndarray:
-    """Thin a long curve to the lowest and highest point of each stretch, so that no peak is lost."""
-    if points.shape[1] <= MOST_POINTS:
+def envelope(points: np.ndarray, most: int = MOST_POINTS) -> np.ndarray:
+    """Thin a curve (2, n) to the lowest and highest point of each stretch, so that no peak is lost."""
+    count = points.shape[1]
+    if count <= most:
         return points
-    stretches = np.array_split(np.arange(points.shape[1]), MOST_POINTS // 4)
-    return points[:, np.unique([(s[points[1, s].argmin()], s[points[1, s].argmax()]) for s in stretches])]
+    length = math.ceil(2 * count / most)
+    starts = np.arange(0, count, length)
+    stretches = np.pad(points[1], (0, -count % length), "edge").reshape(-1, length)
+    return points[:, np.unique([0, *starts + stretches.argmin(1), *starts + stretches.argmax(1), count - 1])]
 
 
 def _colours(names: Sequence[str], chosen: Colours | None) -> Colours:
@@ -185,15 +196,17 @@ def _frame(x: _Axis, y: _Axis, x_label: str, y_label: str, *, counting: bool = F
     return [
         *marks,
         rule.format(x.start, y.start, x.end, y.start, "#8895a3"),
-        _text((x.start + x.end) / 2, HEIGHT - 5, x_label),
+        _text((x.start + x.end) / 2, y.start + BOTTOM - 5, x_label),
         Markup('<g transform="rotate(-90)">{}</g>').format(_text(-(y.start + y.end) / 2, 12, y_label)),
     ]
 
 
-def _chart(marks: Sequence[Markup], description: str, legend: Colours, height: int = HEIGHT) -> Markup:
+def _chart(
+    marks: Sequence[Markup], description: str, legend: Colours, size: tuple[int, int] = (WIDTH, HEIGHT)
+) -> Markup:
     entry = Markup('<span><i class="swatch" style="background:{}"></i>{}</span>')
     entries = [entry.format(colour, name) for name, colour in legend.items()] if len(legend) > 1 else []
     return Markup(
         '<div class="chart"><svg viewBox="0 0 {} {}" role="img" aria-label="{}" fill="none" stroke-linecap="round" '
         'stroke-linejoin="round">{}</svg><div class="legend">{}</div></div>'
-    ).format(WIDTH, height, description, Markup().join(marks), Markup().join(entries))
+    ).format(*size, description, Markup().join(marks), Markup().join(entries))

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from flawlens.version import __version__
 
 NO_VALUE = "–"
+TEMPLATES = Path(__file__).with_name("templates")
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -24,16 +26,21 @@ def number(value: float | None, digits: int = 3) -> str:
     return f"{value:.{decimals}f}" if decimals < 9 else f"{value:.{digits - 1}e}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{number(count)} {noun}{'' if count == 1 else 's'}"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = number
+    environment.filters |= {"number": number, "counted": counted}
+    environment.globals["asset"] = lambda name: Markup((TEMPLATES / name).read_text("utf-8"))
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
 
@@ -41,7 +48,7 @@ def _environment() -> jinja2.Environment:
 def write_page(path: Path, template: str, **context: Any) -> None:
     """Render `templates/<template>` to one self-contained file. Text in `context` stays text.
 
-    Templates fill the blocks `title`, `subtitle` and `content` of base.html, and may use the filter `number`.
+    Templates fill the blocks `title`, `subtitle` and `content` of base.html, and may use the filters above.
     """
     created = datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z")
     page = _environment().get_template(template).stream(version=__version__, created=created, **context)

@@ -1,10 +1,13 @@
 """Pictures for pages: any pixels made viewable, shrunk, outlined, and embedded as data URIs."""
 
 import base64
+import io
 
 import cv2
 import numpy as np
+from PIL import Image
 
+from flawlens.blocks import blocks
 from flawlens.formats.masks import class_colour
 
 
@@ -24,10 +27,11 @@ def viewable(pixels: np.ndarray) -> np.ndarray:
     low, high = np.percentile(sample, [0.1, 99.9]) if sample.size else (0, 1)
     if low == high:
         low, high = sample.min(), sample.max()
-    stretched = pixels.astype(np.float32)
-    stretched -= low
-    stretched *= 255 / (high - low or 1)
-    return np.nan_to_num(stretched.clip(0, 255, out=stretched), copy=False).astype(np.uint8)
+    picture = np.empty(pixels.shape, np.uint8)
+    for block in blocks(pixels.shape[:2], 1024):
+        stretched = (pixels[block.core].astype(np.float32) - np.float32(low)) * np.float32(255 / (high - low or 1))
+        picture[block.core] = np.nan_to_num(stretched.clip(0, 255), copy=False)
+    return picture
 
 
 def shrink(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -37,6 +41,8 @@ def shrink(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def shrink_marks(marks: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Shrink a mask or a probability map by its maximum, so that a hairline crack or a single pit stays visible."""
+    if marks.shape == size:
+        return marks
     reach = [-(-have // want) for have, want in zip(marks.shape, size, strict=True)]
     grown = cv2.dilate(marks.astype(np.uint8, copy=False), np.ones(reach, np.uint8), anchor=(0, 0))
     return cv2.resize(grown, size[::-1], interpolation=cv2.INTER_NEAREST)
@@ -47,11 +53,21 @@ def scaled(shape: tuple[int, ...], scale: float) -> tuple[int, int]:
     return max(1, round(shape[0] * min(scale, 1))), max(1, round(shape[1] * min(scale, 1)))
 
 
-def data_uri(picture: np.ndarray, *, lossless: bool = False) -> str:
+def data_uri(picture: np.ndarray, *, quality: int = 80) -> str:
     """An 8-bit grey or RGB picture as the `src` of an <img>."""
-    picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture
-    kind, options = ("png", []) if lossless else ("jpeg", [cv2.IMWRITE_JPEG_QUALITY, 80])
-    return f"data:image/{kind};base64,{base64.b64encode(cv2.imencode(f'.{kind}', picture, options)[1]).decode()}"
+    return _embedded(Image.fromarray(picture), "jpeg", quality=quality)
+
+
+def stencil(marked: np.ndarray) -> str:
+    """Data URI of a boolean mask: white where it holds, transparent elsewhere."""
+    picture = Image.frombytes("1", marked.shape[::-1], np.packbits(marked, axis=1).tobytes())
+    return _embedded(picture, "png", transparency=0, compress_level=3)
+
+
+def _embedded(picture: Image.Image, kind: str, **options: int) -> str:
+    file = io.BytesIO()
+    picture.save(file, kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getbuffer()).decode()}"
 
 
 def thumbnail(pixels: np.ndarray, *, longest: int = 480) -> str:

@@ -6,7 +6,7 @@ const BOX = ["x_min", "y_min", "x_max", "y_max"];
 const TONES = { review: "warning", error: "error" };
 
 const tables = Object.fromEntries(Object.entries(data.tables).map(([name, { keys, headings, rows }]) => [name, {
-  columns: keys.map((key, at) => ({ key, heading: headings[at] })).filter(({ key }) => !BOX.includes(key)),
+  columns: keys.map((key, at) => ({ key, heading: headings[at] })).filter(({ key }) => ![...BOX, "remark"].includes(key)),
   rows: rows.map((cells) => {
     const row = Object.fromEntries(keys.map((key, at) => [key, cells[at]]));
     return "image" in row ? Object.assign(row, { index: row.image, image: data.names[row.image] }) : row;
@@ -21,10 +21,11 @@ const loadView = (index) => decoded(JSON.parse(byId(`view-${index}`).textContent
 
 const viewer = { mode: "overlay" };
 
-function canvasSize() {
+/** A strip gets more height once it is zoomed into. */
+function canvasSize(zoomed = viewer.camera) {
   const [, , width, height] = viewer.view.pictures[0].box;
   const across = byId("picture").clientWidth;
-  return [across, Math.min(Math.max((across * height) / width, 220), 720)];
+  return [across, Math.min(Math.max((across * height) / width, zoomed ? 420 : 100), 720)];
 }
 
 function drawPicture() {
@@ -54,7 +55,7 @@ function drawCloseUps() {
     if (kind !== "finding" && mode === "overlay") drawing.mark(box, themed(kind));
     drawing.scaleBar(view.spacing);
     const finding = kind !== "missed" && viewer.findings.find((f) => `${boxOf(f)}` === `${box}`);
-    const area = finding ? `, ${formatted(finding.area_mm2 ?? finding.area_px)} ${view.spacing ? "mm²" : "px"}` : "";
+    const area = finding ? `, ${formatted(finding.area_mm2 ?? finding.area_px)}\u00a0${view.spacing ? "mm²" : "px"}` : "";
     const caption = `${{ finding: "", missed: "Missed: ", false: "False call: " }[kind]}${data.classes[number]}${area}`;
     return element("button", { onclick: () => select(box, finding, true) }, canvas, caption);
   }));
@@ -68,17 +69,18 @@ function setMode(mode) {
   drawCloseUps();
 }
 
+function spelledOut(row, columns) {
+  const measures = columns.filter(({ key }) => typeof row[key] === "number");
+  return [element("b", {}, row.class), ...measures.map(({ key, heading }) => ` · ${heading} ${formatted(row[key])}`)];
+}
+
 function select(box, finding, zoomIn) {
   viewer.selected = box;
   byId("selection").hidden = !finding;
-  if (finding) {
-    const measures = tables.findings.columns.filter(({ key }) => typeof finding[key] === "number");
-    byId("selection").replaceChildren(element("b", {}, finding.class),
-      ...measures.map(({ key, heading }) => ` · ${heading} ${formatted(finding[key])}`));
-  }
+  if (finding) byId("selection").replaceChildren(...spelledOut(finding, tables.findings.columns));
   if (zoomIn) {
     const [left, top, right, bottom] = box, margin = 20 + 0.1 * Math.max(right - left, bottom - top);
-    viewer.camera = fitting([left - margin, top - margin, right - left + 2 * margin, bottom - top + 2 * margin], canvasSize());
+    viewer.camera = fitting([left - margin, top - margin, right - left + 2 * margin, bottom - top + 2 * margin], canvasSize(true));
   }
   drawPicture();
 }
@@ -99,7 +101,10 @@ async function open(index, finding) {
     (faults > view.faults.length ? ` The largest ${view.faults.length} of ${faults} misses and false calls are marked.` : "");
   if (byId("unlabelled")) byId("unlabelled").hidden = !view.pictures[0].unlabelled;
   byId("stage").className = width < 2 * height ? "beside" : "";
-  byId("profile").innerHTML = view.profile ?? "";
+  byId("profile").hidden = !view.profile;
+  byId("profile-chart").innerHTML = view.profile;
+  byId("profile-measures").replaceChildren(...tables.bands.rows.filter((band) => band.index === index).map((band) =>
+    element("div", {}, ...spelledOut(band, tables.bands.columns.filter(({ key }) => key.startsWith("width"))))));
   byId("selection").hidden = true;
   setMode(viewer.mode);
   if (finding) select(boxOf(finding), finding, true);
@@ -115,8 +120,8 @@ function pointed(event) {
 function zoom(factor, event) {
   const { x, y, camera } = pointed(event);
   const zoom = Math.min(camera.zoom * factor, 40), kept = camera.zoom / zoom;
-  const fits = zoom <= fitting(viewer.view.pictures[0].box, canvasSize()).zoom;
-  viewer.camera = fits ? null : { x: x + (camera.x - x) * kept, y: y + (camera.y - y) * kept, zoom };
+  viewer.camera = { x: x + (camera.x - x) * kept, y: y + (camera.y - y) * kept, zoom };
+  if (zoom < 1.01 * fitting(viewer.view.pictures[0].box, canvasSize()).zoom) viewer.camera = null;
   drawPicture();
 }
 
@@ -178,6 +183,7 @@ for (const [name, { columns, rows }] of Object.entries(tables).filter(([, { rows
   buildTable(byId(name).querySelector(".table"), columns, rows, {
     cells: {
       thumbnail,
+      image: (row) => element("span", {}, row.image, element("small", {}, row.remark ?? "")),
       verdict: (row) => badge(row.verdict),
       class: (row) => Object.hasOwn(data.colours, row.class)
         ? element("span", { style: "white-space:nowrap" }, element("i", { className: "swatch", style: `background:${data.colours[row.class]}` }), row.class)

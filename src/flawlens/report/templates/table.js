@@ -17,7 +17,7 @@ const collator = new Intl.Collator(undefined, { numeric: true });
 /** `columns` are {key, heading}; `cells[key](row, position)` draws a cell of its own; `link(row)` gives a row's action, if any. */
 function buildTable(parent, columns, rows, { cells, link }) {
   const numeric = new Set(columns.filter(({ key }) => rows.some((row) => typeof row[key] === "number")).map(({ key }) => key));
-  const texts = columns.map(({ key }) => key).filter((key) => !numeric.has(key));
+  const texts = Object.keys(rows[0]).filter((key) => rows.some((row) => typeof row[key] === "string"));
   const classOf = (key) => (numeric.has(key) ? "number" : key);
   let order = rows, page = 0;
 

@@ -1,0 +1,104 @@
+"""Inspect labelled images and compare the results with their labels."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flawlens import formats
+from flawlens.api.batch import Batch
+from flawlens.api.inputs import Job
+from flawlens.console import say
+from flawlens.datasets import open_dataset
+from flawlens.errors import ImageError, UsageError
+from flawlens.evaluation.segmentation import TOLERANCE, summarise
+from flawlens.inference.model import Model, load
+from flawlens.report.page import counted
+from flawlens.report.records import ImageResult, Results
+
+WIDEST_TOLERANCE = 100
+
+
+def evaluate(
+    model: str | Path | Model,
+    data: str | Path | Sequence[tuple[np.ndarray, np.ndarray]],
+    output: str | Path | None = None,
+    *,
+    listing: str | Path | None = None,
+    labels: str | None = None,
+    tolerance: int = TOLERANCE,
+    spacing: str | float | Sequence[float] | None = None,
+    threshold: float | None = None,
+    magnification: float | None = None,
+    report: bool = True,
+) -> Results:
+    """Score a model on a labelled folder, or on (image, mask) arrays. The scores are in `Results.summary`.
+
+    `output` gets what `inspect` writes, and scores.json. `listing` names a text file of the images to use.
+    `tolerance` is how far, in pixels, an outline may be off for F1 and for a flaw to count as found.
+    """
+    if not 0 <= tolerance <= WIDEST_TOLERANCE:
+        raise UsageError(f"The tolerance is a distance of 0 to {WIDEST_TOLERANCE} pixels, not {tolerance}.")
+    model = load(model)
+    read = partial(formats.read, spacing=spacing, magnification=magnification)
+    dataset = open_dataset(data, listing=listing, labels=labels, legend=model.card.legend or None, read=read)
+    source = str(data) if isinstance(data, str | Path) else "the arrays"
+    if dataset.kind != "masks":
+        raise UsageError(f"{source} has no masks or polygons to score this model against. Give a folder that has.")
+    if len(dataset.classes) > len(model.classes):
+        raise UsageError(
+            f"{source} labels the classes {', '.join(dataset.classes)}, but the model knows only "
+            f"{', '.join(model.classes)}. Say with --labels which label is which class."
+        )
+    for note in dataset.notes:
+        say(note)
+    jobs = [
+        Job(s.name, s.name, s.read, s.path, s.group if s.group != s.name else None, s.read_mask)
+        for s in dataset.samples
+    ]
+    settings = {"data": source, "list": listing, "labels": labels, "spacing": spacing, "magnification": magnification}
+    batch = Batch(model, jobs, settings, threshold=threshold, report=report, tolerance=tolerance)
+    return batch.run(output, assess=partial(_assess, model, source, dataset.notes))
+
+
+def _assess(model: Model, source: str, label_notes: list[str], images: list[ImageResult]) -> dict[str, Any]:
+    scored = [(image, image.comparison) for image in images if image.comparison]
+    if not scored:
+        raise ImageError(f"No image of {source} could be scored. The first: {images[0].error}")
+    groups = [image.part or image.name for image, _ in scored]
+    summary = summarise([score for _, score in scored], model.classes, groups=groups)
+    trained_on = set(model.card.data_hashes.values())
+    seen = [image.name for image, _ in scored if image.pixel_hash in trained_on]
+    unscored = {image.name: image.error for image in images if not image.comparison}
+
+    basis = f"{counted(len(scored), 'labelled image')} of {source}"
+    if summary["groups"] < len(scored):
+        basis += f" in {counted(summary['groups'], 'group')}"
+    basis += f", {summary['sound_images'] or 'none'} of them sound."
+    warnings = []
+    if seen:
+        warnings.append(
+            f"SEEN IN TRAINING: {len(seen)} of the {counted(len(scored), 'image')} ({_some(seen)}). These scores "
+            "flatter the model and say little about new parts. Evaluate on images that training never saw."
+        )
+    elif trained_on:
+        basis += (
+            " No image is pixel for pixel one that training saw; other views of the same parts cannot be recognised."
+        )
+    if unscored:
+        warnings.append(
+            f"NOT SCORED: {counted(len(unscored), 'image')} could not be inspected ({_some(list(unscored))})."
+        )
+    return summary | {
+        "basis": basis,
+        "warnings": warnings,
+        "label_notes": label_notes,
+        "seen_in_training": seen,
+        "unscored": unscored,
+    }
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (", …" if len(names) > 3 else "")

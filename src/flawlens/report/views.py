@@ -1,0 +1,140 @@
+"""What the report's viewer shows of one image: a picture within a pixel budget, and close-ups at native detail."""
+
+import heapq
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from flawlens.blocks import Window
+from flawlens.evaluation.comparison import Comparison
+from flawlens.findings import Inspection
+from flawlens.report import charts
+from flawlens.report.pictures import css_colour, data_uri, scaled, shrink, shrink_marks, stencil, viewable
+from flawlens.scan import Scan
+
+View = dict[str, Any]
+Mark = tuple[str, int, int, int, int, int]
+"""Kind ("finding", "missed" or "false"), class number, x_min, y_min, x_max, y_max."""
+
+PAGE_PIXELS = 64_000_000
+MOST_PICTURES = 1000
+LARGEST_PICTURE = 4_200_000
+# Browsers refuse longer pictures.
+LONGEST_SIDE = 16_000
+CLOSE_UP_SIDES = (48, 256)
+MOST_MARKS = 100
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """Shares the page's pixel budget between `image_count` images."""
+
+    classes: Sequence[str]
+    thresholds: Sequence[float]
+    image_count: int
+
+    def view(self, scan: Scan, inspection: Inspection, comparison: Comparison | None) -> View:
+        budget = min(PAGE_PIXELS // min(self.image_count, MOST_PICTURES), LARGEST_PICTURE)
+        scale = min(1, math.sqrt(budget / math.prod(scan.grid)), LONGEST_SIDE / max(scan.grid))
+        photo = viewable(np.asarray(scan))
+        windows = [(tuple(slice(0, length) for length in scan.grid), scale)]
+
+        faults = _faults(comparison) if comparison else []
+        close_ups, spent = [], 0
+        for mark in _worth_a_look(inspection, faults, 12 if self.image_count <= 200 else 4):
+            window = _around(mark, scan.grid)
+            if scale < 1:
+                spent += math.prod(part.stop - part.start for part in window)
+                if close_ups and spent > budget / 2:
+                    continue
+                windows.append((window, 1))
+            close_ups.append({"mark": mark, "box": _box(window)})
+        return {
+            "scale": scale,
+            "spacing": inspection.spacing,
+            "pictures": [self._layers(photo, inspection, comparison, *window) for window in windows],
+            "faults": faults,
+            "closeUps": close_ups,
+            "profile": self._profile(inspection) if inspection.bands else None,
+        }
+
+    def _layers(
+        self, photo: np.ndarray, inspection: Inspection, comparison: Comparison | None, window: Window, scale: float
+    ) -> dict[str, Any]:
+        size = scaled(photo[window].shape, scale)
+
+        def by_class(mask: np.ndarray) -> dict[int, str]:
+            small = shrink_marks(mask[window], size)
+            return {n: stencil(marked) for n in range(1, len(self.classes)) if (marked := small == n).any()}
+
+        maps = [shrink_marks(plane[window], size) for plane in inspection.probabilities]
+        uncertain = [
+            cv2.inRange(plane, round(127.5 * threshold), round(127.5 * (1 + threshold)))  # type: ignore[call-overload]
+            for plane, threshold in zip(maps, self.thresholds, strict=True)
+        ]
+        layers = {
+            "box": _box(window),
+            "photo": data_uri(shrink(photo[window], size), quality=90 if scale == 1 else 70),
+            "probability": data_uri(np.maximum.reduce(maps), quality=60),
+            "uncertain": stencil(np.maximum.reduce(uncertain) > 0),
+            "called": by_class(inspection.mask),
+            "truth": by_class(comparison.truth) if comparison else {},
+        }
+        if comparison and comparison.valid is not None:
+            layers["unlabelled"] = stencil(shrink_marks(comparison.valid[window], size) == 0)
+        return layers
+
+    def _profile(self, inspection: Inspection) -> str:
+        unit, points = inspection.bands[0].unit, 1200 if self.image_count <= 100 else 120
+        return charts.line(
+            {
+                self.classes[band.class_number]: tuple(charts.envelope(np.array([band.positions, band.widths]), points))
+                for band in inspection.bands
+            },
+            x_label=f"position along the edge ({unit})",
+            y_label=f"band width ({unit})",
+            colours={self.classes[band.class_number]: css_colour(band.class_number) for band in inspection.bands},
+            size=(1180, 200),
+        )
+
+
+def _faults(comparison: Comparison) -> list[Mark]:
+    """The largest missed flaws and false calls."""
+    marks = (
+        (kind, number, x0, y0, x1, y1)
+        for number, matching in enumerate(comparison.score.matchings, start=1)
+        for kind, boxes in (("missed", matching.missed_boxes), ("false", matching.false_boxes))
+        for y0, x0, y1, x1 in boxes.tolist()
+    )
+    return heapq.nlargest(MOST_MARKS, marks, key=_extent)
+
+
+def _worth_a_look(inspection: Inspection, faults: Sequence[Mark], count: int) -> list[Mark]:
+    """The largest of the marks that are too small to judge in the whole picture; half of them faults, if any."""
+    small = CLOSE_UP_SIDES[1] * 2 / 3
+    chosen = [mark for mark in faults if _extent(mark) <= small][: count // 2]
+    shown = {mark[1:] for mark in chosen}
+    findings: Any = (("finding", f.class_number, *f.start[::-1], *f.stop[::-1]) for f in inspection.findings)
+    others = (mark for mark in findings if _extent(mark) <= small and mark[1:] not in shown)
+    return chosen + heapq.nlargest(count - len(chosen), others, key=_extent)
+
+
+def _extent(mark: Mark) -> int:
+    return max(mark[4] - mark[2], mark[5] - mark[3])
+
+
+def _around(mark: Mark, grid: Sequence[int]) -> Window:
+    """A square with the mark in its middle, moved where needed to lie inside the image."""
+    side = max(CLOSE_UP_SIDES[0], _extent(mark) * 3 // 2)
+    middles = ((mark[3] + mark[5]) // 2, (mark[2] + mark[4]) // 2)
+    starts = [max(0, min(middle - side // 2, length - side)) for middle, length in zip(middles, grid, strict=True)]
+    return tuple(slice(start, min(start + side, length)) for start, length in zip(starts, grid, strict=True))
+
+
+def _box(window: Window) -> list[int]:
+    rows, columns = window
+    return [columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start]
