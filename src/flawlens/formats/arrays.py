@@ -7,6 +7,7 @@ import numpy as np
 
 from flawlens.formats.guards import FileProblem, check_size
 from flawlens.formats.lazy import LazyPixels, native
+from flawlens.formats.scale import Scale
 from flawlens.formats.stored import Stored
 from flawlens.scan import Pixels
 
@@ -23,16 +24,21 @@ def from_array(array: Pixels, source: Path | str, *, stack: bool = False) -> Sto
             "Move colours to the last axis, or give --stack (stack=True) for slices."
         )
     check_size(shape[:-1] if has_channels else shape)
-    if len(shape) == 3 and shape[0] == 1 and not has_channels and not stack:
+    if has_channels:
+        return from_samples(as_numbers(array, source), source, Scale())
+    if len(shape) == 3 and shape[0] == 1 and not stack:
         array = array[0]
-    if not has_channels:
-        return Stored(as_numbers(array, source))
-    if len(shape) == 3:
-        picture = as_numbers(array, source)[...]
-        return Stored(*((picture, 2) if shape[-1] == 2 else plain_colours(picture)))
-    channels = min(shape[-1], 3)
+    return Stored(as_numbers(array, source))
+
+
+def from_samples(samples: Pixels, source: Path | str, stated: Scale) -> Stored:
+    """From (z,) y, x, sample, where the file does not say what the samples are: three or four are RGB(A)."""
+    count = samples.shape[-1]
+    if len(samples.shape) == 3 and count in (3, 4):
+        return Stored(*plain_colours(samples[...]), stated)
+    channels = 3 if count == 4 else count
     keep = 0 if channels == 1 else slice(channels)
-    return Stored(each_window(as_numbers(array, source), source, lambda values: values[..., keep]), channels)
+    return Stored(each_window(samples, source, lambda values: values[..., keep]), channels, stated)
 
 
 def each_window(samples: Pixels, source: Path | str, convert: Callable[[np.ndarray], np.ndarray]) -> Pixels:

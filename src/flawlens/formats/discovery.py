@@ -9,7 +9,7 @@ from flawlens.errors import UsageError
 from flawlens.formats import registry
 
 if TYPE_CHECKING:
-    from flawlens.formats.dicom_series import SliceHeader
+    from flawlens.formats.dicom_frames import Frame
 
 _STRAY_NAMES = {
     "thumbs.db",
@@ -43,7 +43,7 @@ def is_image(path: Path) -> bool:
     if is_stray(path):
         return False
     suffix = path.suffix.lower()
-    return suffix in registry.BY_SUFFIX or suffix in registry.UNREADABLE_SUFFIXES or _is_dicom(path)
+    return suffix in registry.BY_SUFFIX or suffix in registry.UNREADABLE_SUFFIXES or is_dicom(path)
 
 
 def is_stray(path: Path) -> bool:
@@ -61,14 +61,14 @@ def natural_key(name: str | Path) -> tuple[list[str | int], str]:
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], str(name)
 
 
-def dicom_slices(files: Sequence[Path]) -> "list[SliceHeader]":
-    """Those of `files` that are positioned slices of a DICOM series."""
-    candidates = [file for file in files if _is_dicom(file)]
+def dicom_series(files: Sequence[Path]) -> "list[list[Frame]]":
+    """The series of positioned slices among `files`."""
+    candidates = [file for file in files if is_dicom(file)]
     if len(candidates) < 2:
         return []
-    from flawlens.formats.dicom_series import find_slices
+    from flawlens.formats.dicom_series import find_series
 
-    return find_slices(candidates)
+    return find_series(candidates)
 
 
 def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
@@ -84,7 +84,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
         else:
             files.append(path)
     images = _images_among(files)
-    if slices := {header.path for header in dicom_slices(images)}:
+    if slices := {frame.path for series in dicom_series(images) for frame in series}:
         yield folder
     yield from (image for image in images if image not in slices)
 
@@ -109,7 +109,7 @@ def _images_among(files: Sequence[Path]) -> list[Path]:
     return sorted((file for file in files if is_image(file) and not is_described(file)), key=natural_key)
 
 
-def _is_dicom(path: Path) -> bool:
+def is_dicom(path: Path) -> bool:
     suffix = path.suffix.lower()
     # Scanners name their files IM0001, or after an identifier such as 1.2.840.7.
     unnamed = not suffix or suffix[1:].isdecimal()

@@ -42,17 +42,14 @@ def class_colour(number: int) -> tuple[int, int, int]:
 def read_painting(path: str | Path) -> Painting:
     path = Path(path)
     with blaming(path):
-        if path.is_file() and (reader := getattr(registry.identify(path).module, "read_painting", None)):
-            return reader(path)
-    return Painting(np.asarray(read(path)))
+        return registry.ask(path, "read_painting") or Painting(np.asarray(read(path)))
 
 
 def read_orientation(path: str | Path) -> int:
     """The EXIF code by which `read` turns this image; 1 is none. `upright` turns a label array alike."""
     path = Path(path)
     with blaming(path):
-        reader = path.is_file() and getattr(registry.identify(path).module, "read_orientation", None)
-        return reader(path) if reader else 1
+        return registry.ask(path, "read_orientation") or 1
 
 
 def write_mask(

@@ -1,7 +1,9 @@
 """PNG, JPEG and BMP. Pillow reads the header; the decoder that keeps full depth and notices damage reads the pixels."""
 
+import re
 from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
@@ -19,11 +21,13 @@ _OPENERS = {
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
 }
+# libjpeg's warnings about lost pixels. Its others are about harmless habits of cameras, such as padding.
+_JPEG_DAMAGE = re.compile("premature end|bad (huffman|arithmetic) code|instead of RST", re.IGNORECASE)
 
 
 def read(path: Path) -> Stored:
     data = path.read_bytes()
-    header = _open(data)
+    header = _open(BytesIO(data))
     orientation = _orientation(header)
     pixels, channels = plain_colours(_decode(header, data))
     pixels = upright(pixels, orientation)
@@ -34,7 +38,7 @@ def read(path: Path) -> Stored:
 
 def read_painting(path: Path) -> Painting:
     data = path.read_bytes()
-    header = _open(data)
+    header = _open(BytesIO(data))
     orientation = _orientation(header)
     if header.mode != "P":
         values, opaque = split_alpha(upright(_decode(header, data), orientation))
@@ -48,11 +52,20 @@ def read_painting(path: Path) -> Painting:
 
 
 def read_orientation(path: Path) -> int:
-    return _orientation(_open(path.read_bytes()))
+    with path.open("rb") as file:
+        return _orientation(_open(file))
 
 
-def _open(data: bytes) -> Image.Image:
-    header = _OPENERS[data[:2]](BytesIO(data))
+def read_grid(path: Path) -> tuple[int, int]:
+    with path.open("rb") as file:
+        header = _open(file)
+        return header.size if swaps_axes(_orientation(header)) else (header.height, header.width)
+
+
+def _open(file: BinaryIO) -> Image.Image:
+    opener = _OPENERS[file.read(2)]
+    file.seek(0)
+    header = opener(file)
     check_size((header.height, header.width))
     if getattr(header, "n_frames", 1) > 1:
         raise FileProblem("is an animation. Save its frames as single images, or as a TIFF stack.")
@@ -70,12 +83,11 @@ def _decode(header: Image.Image, data: bytes) -> np.ndarray:
     if header.format == "PNG":
         return imagecodecs.png_decode(data)  # Pillow would cut 16-bit colour to 8 bits.
     if header.format == "JPEG":
-        return _decode_jpeg(header, data)
-    return np.array(header if header.mode in ("L", "RGB", "RGBA") else header.convert("RGB"))
-
-
-def _decode_jpeg(header: Image.Image, data: bytes) -> np.ndarray:
-    """Other decoders fill what is missing from a damaged JPEG with grey, and say nothing."""
-    grey = header.mode == "L"
-    pixels = simplejpeg.decode_jpeg(data, "GRAY" if grey else "RGB", strict=True)
-    return pixels[..., 0] if grey else pixels
+        try:  # Pillow would fill the rest of a damaged JPEG with grey, as long as the file has an end marker.
+            pixels = simplejpeg.decode_jpeg(data, "GRAY" if header.mode == "L" else "RGB", strict=True)
+            return pixels[..., 0] if header.mode == "L" else pixels
+        except ValueError as error:
+            if _JPEG_DAMAGE.search(str(error)):
+                raise
+    mode = {"1": "L", "L": "L", "RGBA": "RGBA"}.get(header.mode, "RGB")
+    return np.array(header if header.mode == mode else header.convert(mode))

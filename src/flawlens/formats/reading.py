@@ -70,10 +70,10 @@ def _read_path(path: Path, stack: bool, layout: RawLayout | None) -> Stored:
     if discovery.is_zarr(path):
         return registry.ZARR.module.read(path, stack=stack)
     files = discovery.images_in(path)
-    if series := discovery.dicom_slices(files):
+    if series := discovery.dicom_series(files):
         from flawlens.formats.dicom_series import read_series
 
-        return read_series(path, series)
+        return read_series(path, series, list(filter(discovery.is_dicom, files)))
     if not stack:
         raise UsageError(f"{path} is a folder. Name one image in it, or give --stack to read its slices as a volume.")
     return read_stack(path, files, lambda file: _read_file(file, False, layout))

@@ -1,9 +1,14 @@
-"""The image formats. To add one, write a module with `read(path) -> Stored` and list it here."""
+"""The image formats. To add one, write a module with `read(path) -> Stored` and list it here.
+
+A module may also offer `read_painting(path)` for label images, and `read_grid(path)` and `read_orientation(path)`,
+which look at the header only.
+"""
 
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from flawlens.formats.guards import FileProblem
 
@@ -48,6 +53,14 @@ HEADER_SUFFIXES = (".vgi", ".mhd", ".nhdr")
 """Text files that describe a raw file beside them."""
 UNREADABLE_SUFFIXES = (".avif", ".gif", ".heic", ".heif", ".jp2", ".jxl", ".nii", ".pgm", ".ppm", ".webp")
 """Pictures all the same: a batch reports them as errors instead of passing over them in silence."""
+
+
+def ask(path: Path, function: str) -> Any:
+    """The result of an optional function of the file's format, or None where the format has no such function."""
+    if path.is_dir() or path.suffix.lower() not in BY_SUFFIX:
+        return None
+    reader = getattr(identify(path).module, function, None)
+    return reader and reader(path)
 
 
 def identify(path: Path) -> Format:

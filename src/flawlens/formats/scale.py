@@ -12,7 +12,7 @@ MM_PER_INCH = 25.4
 STAMP_KEY = "flawlens_scale"
 _STAMP_VERSION = 1
 # Cameras, screens and editors write these whatever the picture shows.
-_DEFAULT_DPI = (1, 25.4, 72, 75, 96, 100, 120, 144, 150, 180, 192, 200, 220, 240, 300, 314, 330, 350)
+_DEFAULT_DPI = (1, 2.54, 25.4, 72, 75, 96, 100, 120, 144, 150, 180, 192, 200, 220, 240, 300, 314, 330, 350)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def from_unitless(sizes: Sequence[float]) -> Scale:
 
 def from_dpi(dpi: Sequence[float]) -> Scale:
     """Dots per inch (y, x) are never a size on the part by themselves: at best they are a sensor's pitch."""
-    if not is_spacing(dpi) or any(math.isclose(dpi[0], default, rel_tol=0.005) for default in _DEFAULT_DPI):
+    if not is_spacing(dpi) or is_print_default(dpi[0]):
         return Scale()
     pitch = tuple(MM_PER_INCH / float(dots) for dots in dpi)
     return Scale(
@@ -55,6 +55,10 @@ def from_dpi(dpi: Sequence[float]) -> Scale:
         note=f"The stated {float(dpi[0]):.0f} dpi ({format_spacing(pitch)}) may be a print setting and is not used. "
         "Give --magnification (1 for a flatbed scan) if it is the true pitch, or --spacing.",
     )
+
+
+def is_print_default(dpi: float) -> bool:
+    return any(math.isclose(dpi, default, rel_tol=0.005) for default in _DEFAULT_DPI)
 
 
 def stamp(spacing: Spacing, grid: Sequence[int]) -> str:

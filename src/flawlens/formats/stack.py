@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flawlens.formats import scale
+from flawlens.formats import registry, scale
 from flawlens.formats.guards import FileProblem, blaming, check_size
 from flawlens.formats.lazy import by_slice
 from flawlens.formats.stored import Stored
@@ -27,17 +27,25 @@ def read_stack(folder: Path, files: Sequence[Path], read_file: Callable[[Path], 
     samples = {file: read_plane(file) for file in (ordered[0], ordered[len(ordered) // 2], ordered[-1])}
     model_file, model = max(samples.items(), key=lambda sample: sample[1].channels)
 
+    def misfit(file: Path, found: str) -> FileProblem:
+        return FileProblem(
+            f"mixes slices of different sizes or types: {file.name} is {found}, but {model_file.name} is "
+            f"{_describe(model.pixels.shape)} {model.pixels.dtype}. Keep only the slices of one scan in the folder."
+        )
+
     def pixels_of(file: Path, plane: Stored) -> np.ndarray:
         if (plane.grid, plane.pixels.dtype) != (model.grid, model.pixels.dtype) or plane.channels > model.channels:
-            raise FileProblem(
-                f"mixes slices of different sizes or types: {file.name} is {_describe(plane)}, "
-                f"but {model_file.name} is {_describe(model)}. Keep only the slices of one scan in the folder."
-            )
+            raise misfit(file, f"{_describe(plane.pixels.shape)} {plane.pixels.dtype}")
         pixels = plane.pixels[...]
         return pixels if plane.channels == model.channels else np.broadcast_to(pixels[..., None], model.pixels.shape)
 
     for file, plane in samples.items():
         pixels_of(file, plane)
+    for file in ordered:
+        with blaming(file):
+            grid = registry.ask(file, "read_grid") or read_plane(file).grid
+        if grid != model.grid:
+            raise misfit(file, _describe(grid))
     check_size((len(ordered), *model.grid), model.channels)
     shape = (len(ordered), *model.pixels.shape)
     pixels = by_slice(folder, shape, model.pixels.dtype, lambda z: pixels_of(ordered[z], read_plane(ordered[z])))
@@ -72,5 +80,5 @@ def _in_numeric_order(files: Sequence[Path]) -> list[Path]:
     return [file for _, file in numbered]
 
 
-def _describe(plane: Stored) -> str:
-    return f"{' × '.join(map(str, plane.pixels.shape))} {plane.pixels.dtype}"
+def _describe(shape: Sequence[int]) -> str:
+    return " × ".join(map(str, shape))

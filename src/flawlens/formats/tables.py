@@ -6,6 +6,8 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -39,20 +41,22 @@ def read_table(path: str | Path, columns: Sequence[Column]) -> list[Row]:
     seen: list[str] = []
     try:
         for grid in _readings(path):
-            for line, cells in zip(range(1, _TITLE_ROWS + 1), grid, strict=False):
+            for line, cells in enumerate(_top_rows(grid), 1):
                 if keys := _keys(path, cells, wanted):
                     return _rows(path, grid, keys, cells, line + 1)
-                seen = max(seen, [cell for cell in cells if cell], key=len) if line == 1 or not seen else seen
+                seen = max(seen, [cell for cell in cells if cell], key=len)
     except UsageError:
         raise
     except OSError as error:
         raise UsageError(
             f"{path} cannot be opened ({error.strerror}). Check the path, and close it elsewhere."
         ) from error
+    except csv.Error as error:
+        raise UsageError(f"{path} has a quotation mark out of place ({error}). Close or remove it.") from error
     except Exception as error:  # A damaged workbook raises errors of every type.
         raise UsageError(f"{path} is damaged ({error}). Save it again as CSV or XLSX.") from error
     needed = " and ".join(" or ".join(map(repr, names)) for names in wanted)
-    found = f"It begins with {', '.join(seen)[:100]!r}" if seen else "It is empty"
+    found = f"It has {', '.join(seen)[:100]!r}" if seen else "It is empty"
     raise UsageError(f"{path} has no row with the headings {needed}. {found}. Add or rename the headings.")
 
 
@@ -123,8 +127,13 @@ def _readings(path: Path) -> Iterator[Iterator[list[str]]]:
     if text is None or "\0" in str(text):
         raise UsageError(f"{path} is neither CSV text nor an XLSX workbook. Save it as CSV UTF-8 or XLSX.")
     for separator in ",;\t":
-        lines = csv.reader(io.StringIO(str(text), newline=""), delimiter=separator, skipinitialspace=True)
+        lines = csv.reader(io.StringIO(str(text), newline=""), delimiter=separator, skipinitialspace=True, strict=True)
         yield ([_text(cell) for cell in row] for row in lines)
+
+
+def _top_rows(grid: Iterator[list[str]]) -> Iterator[list[str]]:
+    with suppress(csv.Error):  # Quotes make no sense when the text is split at the wrong separator.
+        yield from islice(grid, _TITLE_ROWS)
 
 
 def _text(cell: Any) -> str:

@@ -51,12 +51,21 @@ def read_painting(path: Path) -> Painting:
         values = upright(np.asarray(as_numbers(stored.samples, path)[...]), orientation)
         values, opaque = (values[..., 0], None) if values.shape[-1] == 1 else split_alpha(values)
         palette = _palette(page) if page.photometric == PHOTOMETRIC.PALETTE else None
+        if palette is not None and page.bitspersample == 1:
+            values = values // 255
         return Painting(values, palette, opaque, page.compression in _JPEG, orientation)
 
 
 def read_orientation(path: Path) -> int:
     with open_tiff(path) as tiff:
         return _orientation(tiff.pages.first)
+
+
+def read_grid(path: Path) -> tuple[int, int]:
+    with open_tiff(path) as tiff:
+        page = tiff.pages.first
+        height, width = page.imagelength, page.imagewidth
+        return (width, height) if swaps_axes(_orientation(page)) else (height, width)
 
 
 def _interpret(stored: TiffPixels, path: Path, databar_rows: int) -> Stored:

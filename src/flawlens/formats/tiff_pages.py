@@ -44,6 +44,8 @@ def read_pixels(tiff: TiffFile, path: Path) -> TiffPixels:
     sizes = [("Q", len(parts)), *zip(series.axes, series.shape, strict=True)]
     axes = "".join(axis for axis, size in sizes if size > 1 or axis in "YX")
     shape = tuple(size for axis, size in sizes if size > 1 or axis in "YX")
+    if tiff.is_imagej and axes == "CYX" and shape[0] > 4:
+        axes = "ZYX"  # Scripts that save a volume for ImageJ without naming its axes get its slices called channels.
     depth = [at for at, axis in enumerate(axes) if axis not in "YXSC"]
     colour = [at for at, axis in enumerate(axes) if axis in "SC"]
     if len(depth) > 1 or len(colour) > 1:

@@ -50,8 +50,9 @@ def _from_imagej(header: dict[str, Any], per_unit: list[float]) -> tuple[float |
     def unit_of(axis: str) -> str:
         return str(header.get(f"{axis}unit", header.get("unit", ""))).replace("\\u00B5", "µ").replace("\\u00C5", "Å")
 
-    # ImageJ turns the print setting of a photo that it opens into a calibration in inches.
-    if not all(per_unit) or unit_of("x").startswith("in"):
+    # ImageJ turns the print setting of a photo that it opens into a calibration in inches or centimetres.
+    dpi = per_unit[1] * {"inch": 1, "cm": 2.54}.get(unit_of("x"), 0)
+    if not all(per_unit) or scale.is_print_default(dpi):
         return None, None, None
     # It also leaves out a slice distance of 1, which is what it assumes when nobody gave one.
     depth = abs(header.get("spacing", 1 if per_unit == [1, 1] else 0))
