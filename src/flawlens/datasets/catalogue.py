@@ -67,6 +67,11 @@ class Catalogue:
         """The images with this name, with or without its extension, in the same place."""
         return self._by_place.get(self._place(reference), [])
 
+    def namesakes(self, stem: str) -> list[str]:
+        """The images that a mask or label file belongs to by its name: in the same place, or in a folder such as raw/."""
+        place = self._place(stem)
+        return self._by_place.get(place) or self._by_ending.get(place, [])
+
     def find(self, reference: str) -> list[str]:
         """The images that agree with the longest ending of a path, which may come from another computer."""
         if reference in self._known:

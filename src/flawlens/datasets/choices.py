@@ -8,9 +8,10 @@ from flawlens.datasets.catalogue import fold
 from flawlens.errors import UsageError
 from flawlens.formats.labels.documents import read_lines
 from flawlens.formats.labels.registry import FORMATS
+from flawlens.formats.labels.yolo import read_names
 
 SOURCES = ("masks", *FORMATS, "folders")
-READINGS = ("per-folder", "one-class", "boxes")
+READINGS = ("per-folder", "one-class", "boxes", "fill-boxes", "unlabelled-sound")
 CLASS_FILES = ("classes.txt", "classes.names", "obj.names", "data.yaml", "data.yml", "dataset.yaml")
 
 
@@ -25,6 +26,7 @@ class Choices:
     names: tuple[str, ...] = ()
     source: str | None = None
     readings: frozenset[str] = frozenset()
+    line_width: int | None = None
 
 
 def parse_choices(text: str | None, class_files: list[Path]) -> Choices:
@@ -45,7 +47,10 @@ def parse_choices(text: str | None, class_files: list[Path]) -> Choices:
             )
     if {"per-folder", "one-class"} <= readings:
         raise UsageError("--labels holds both per-folder and one-class. Keep one of them.")
-    return Choices(meanings, names, source, frozenset(readings))
+    width = meanings.pop("line-width", None)
+    if width is not None and not re.fullmatch("[1-9][0-9]{0,2}", width):
+        raise UsageError(f"--labels line-width={width} is not a width. Give 1 to 999 pixels.")
+    return Choices(meanings, names, source, frozenset(readings), int(width) if width else None)
 
 
 def _read_class_files(paths: list[Path]) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -59,8 +64,6 @@ def _read_class_files(paths: list[Path]) -> tuple[dict[str, str], tuple[str, ...
 
 def _read_class_file(path: Path) -> tuple[dict[str, str], tuple[str, ...]]:
     if path.suffix.lower() in (".yaml", ".yml"):
-        from flawlens.formats.labels.yolo import read_names
-
         return {}, read_names(path)
     meanings, names = {}, []
     for _, line in read_lines(path):

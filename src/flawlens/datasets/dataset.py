@@ -10,6 +10,9 @@ import numpy as np
 from flawlens.errors import UsageError
 from flawlens.scan import Scan
 
+UNLABELLED = 255
+"""Stands for "not labelled" while a mask is being put together; it never leaves this package."""
+
 Kind = Literal["masks", "boxes", "classes", "none"]
 Truth = tuple[np.ndarray, np.ndarray | None]
 """Class numbers, and which of them are labelled (None when all are)."""
@@ -45,6 +48,9 @@ class Sample:
             raise UsageError(f"{self.path or self.name} has no mask. Label it with a mask or with polygons.")
         return self.mask_reader()
 
+    def blank_mask(self) -> Truth:
+        return np.zeros(self.read().grid, np.uint8), None
+
     def read_boxes(self) -> tuple[Box, ...]:
         """The labelled boxes, or else one around each connected flaw of the mask."""
         return self.boxes if self.boxes is not None else boxes_around(self.read_mask()[0])
@@ -62,6 +68,14 @@ class Dataset:
     kind: Kind
     legend: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+
+def split_unlabelled(mask: np.ndarray) -> Truth:
+    valid = mask != UNLABELLED
+    if valid.all():
+        return mask, None
+    mask[~valid] = 0
+    return mask, valid
 
 
 def boxes_around(mask: np.ndarray) -> tuple[Box, ...]:

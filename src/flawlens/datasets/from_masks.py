@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from flawlens.datasets.catalogue import IMAGE_FOLDER, LABEL_FOLDER, fold
+from flawlens.datasets.catalogue import IMAGE_FOLDER, LABEL_FOLDER
 from flawlens.datasets.choices import Choices
 from flawlens.datasets.dataset import Dataset, Sample, Truth
 from flawlens.datasets.layout import in_folder
 from flawlens.datasets.legend import BACKGROUND, FLAW, Legend
 from flawlens.datasets.mapping import Mapping, decide_mapping
 from flawlens.datasets.paint import FEW, Census, Paint, read_paint, take_census
-from flawlens.datasets.problems import Problems, counted, some
-from flawlens.datasets.source import SOUND_FOLDERS, Source, class_folder, grid_of, make_dataset, size_text
+from flawlens.datasets.problems import Problems, some
+from flawlens.datasets.source import Source, class_folder, grid_of, make_dataset, size_text
 from flawlens.errors import UsageError
 from flawlens.formats.masks import read_orientation, upright
 from flawlens.scan import Scan
@@ -80,20 +80,7 @@ def from_masks(source: Source) -> Dataset:
             dataset.notes.append(
                 f"The flaws in {some(folders)} count as one class. For a class per folder, pass --labels per-folder."
             )
-
-    sound = [source.sample(name) for name in source.names if name not in layout.masks and _in_sound_folder(name)]
-    if sound:
-        dataset.samples.extend(replace(sample, mask_reader=partial(_blank, sample)) for sample in sound)
-        dataset.notes.append(f"{counted(len(sound), 'image')} in {class_folder(sound[0].name)} count as sound.")
     return dataset
-
-
-def _in_sound_folder(name: str) -> bool:
-    return fold(class_folder(name) or "") in SOUND_FOLDERS
-
-
-def _blank(sample: Sample) -> Truth:
-    return np.zeros(sample.read().grid, np.uint8), None
 
 
 def _report_unpaired(source: Source) -> None:
@@ -109,7 +96,7 @@ def _report_unpaired(source: Source) -> None:
         elif (
             not masks
             and apart
-            and not _in_sound_folder(name)
+            and not source.is_declared_sound(name)
             and (in_folder(name, IMAGE_FOLDER) or not has_image_folder)
         ):
             problems.block(

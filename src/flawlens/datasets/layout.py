@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from flawlens.datasets.catalogue import IMAGE_FOLDER, LABEL_FOLDER, Catalogue, fold, own_folders
+from flawlens.datasets.catalogue import IMAGE_FOLDER, LABEL_FOLDER, Catalogue, fold
 from flawlens.errors import UsageError
 from flawlens.formats.discovery import find_images, is_stray, natural_key
 
@@ -46,7 +46,8 @@ def read_layout(root: Path) -> Layout:
     paired, orphans = defaultdict(list), {}
     for mask in sorted(masks, key=natural_key):
         stem = str(PurePosixPath(mask).with_suffix(""))
-        images = catalogue.at(stem) or catalogue.at(_unmarked(mask)) or _elsewhere(mask, catalogue)
+        images = catalogue.at(stem) or catalogue.at(_unmarked(mask))
+        images = images or catalogue.namesakes(stem) or catalogue.namesakes(_unmarked(mask))
         if len(images) == 1:
             paired[images[0]].append(mask)
         else:
@@ -65,13 +66,6 @@ def in_folder(name: str, role: re.Pattern[str]) -> bool:
 def _unmarked(mask: str) -> str:
     path = PurePosixPath(mask)
     return f"{path.parent}/{MASK_MARK.sub('', path.stem, count=1)}"
-
-
-def _elsewhere(mask: str, catalogue: Catalogue) -> list[str]:
-    """Images in a folder of any name, such as raw/, whose masks are in masks/."""
-    folders = tuple(map(fold, own_folders(mask)))
-    found = catalogue.find(mask) or catalogue.find(f"{_unmarked(mask)}.png")
-    return [name for name in found if set(folders) <= set(map(fold, own_folders(name))) or not own_folders(name)]
 
 
 def _masks_beside(pictures: Catalogue) -> set[str]:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from flawlens.datasets.catalogue import fold
+from flawlens.datasets.dataset import UNLABELLED
 from flawlens.datasets.problems import some
 from flawlens.errors import UsageError
 
 LEGEND_VERSION = 1
 BACKGROUND, IGNORE, FLAW = "background", "ignore", "flaw"
-MAX_CLASSES = 255
+MAX_CLASSES = UNLABELLED
 
 
 @dataclass(frozen=True)

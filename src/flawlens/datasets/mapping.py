@@ -7,7 +7,7 @@ import numpy as np
 
 from flawlens.datasets.catalogue import fold
 from flawlens.datasets.choices import Choices
-from flawlens.datasets.dataset import Truth
+from flawlens.datasets.dataset import UNLABELLED, Truth, split_unlabelled
 from flawlens.datasets.inks import MAX_INKS, colour_name, find_inks, is_blended, nearest_ink, snap
 from flawlens.datasets.legend import BACKGROUND, FLAW, IGNORE, Legend, canonical, number_classes
 from flawlens.datasets.paint import COLOUR, MAX_NUMBER, WHITE, Census, Paint, pool, runs, spell
@@ -17,7 +17,6 @@ from flawlens.errors import UsageError
 TRANSPARENT = "transparent"
 CLEAR_MAJORITY = 0.8
 BACKGROUND_NAMES = {BACKGROUND, "bg", "matrix", "substrate", "none", "sound", "good", "ok", "intact", "other"}
-UNLABELLED = 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +38,7 @@ class Mapping:
             mask = np.repeat(table.take(np.searchsorted(self.inks, values), mode="clip"), lengths).reshape(codes.shape)
         if paint.opaque is not None and TRANSPARENT in self.legend.numbers:
             mask[~paint.opaque] = self._number(TRANSPARENT)
-        valid = mask != UNLABELLED
-        if valid.all():
-            return mask, None
-        mask[~valid] = 0
-        return mask, valid
+        return split_unlabelled(mask)
 
     def flaw_share(self, census: Census) -> float:
         """The part of a mask's labelled pixels that is not background."""

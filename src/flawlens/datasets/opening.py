@@ -10,8 +10,9 @@ import numpy as np
 from flawlens import formats
 from flawlens.datasets.catalogue import split_of
 from flawlens.datasets.choices import CLASS_FILES, parse_choices
+from flawlens.datasets.choosing import read_labels, unlabelled
 from flawlens.datasets.dataset import Dataset
-from flawlens.datasets.from_masks import from_arrays, from_masks
+from flawlens.datasets.from_masks import from_arrays
 from flawlens.datasets.groups import GROUP_FILES, assign_groups
 from flawlens.datasets.layout import read_layout
 from flawlens.datasets.legend import Legend
@@ -89,15 +90,14 @@ def survey(
 
     layout = read_layout(Path(data))
     catalogue = layout.catalogue
-    if not catalogue.names:
-        found = "masks but no images" if layout.orphans else "no images"
-        raise UsageError(f"{data} holds {found}. Give the folder that holds the images together with their labels.")
+    if layout.orphans and not catalogue.names:
+        raise UsageError(f"{data} holds masks but no images. Put the images in a folder images/ beside the masks.")
     names = catalogue.names if listing is None else listed_images(Path(listing), catalogue, problems)
     source = Source(layout, names, parse_choices(labels, layout.named(*CLASS_FILES)), trained, read, problems)
     groups = assign_groups(layout.named(*GROUP_FILES), catalogue, problems)
-    dataset = Dataset([source.sample(name) for name in names], ("background",), "none")
+    dataset = unlabelled(source)
     with problems.blocking_errors("Labels"):
-        dataset = from_masks(source) if layout.masks or layout.orphans else dataset
+        dataset = read_labels(source)
 
     labelled = {sample.name: sample for sample in dataset.samples}
     if (left_out := [name for name in names if name not in labelled]) and not any(p.blocking for p in problems):
@@ -106,6 +106,7 @@ def survey(
             f"Left out as not labelled, which is not the same as sound: {counted(len(left_out), 'image')} "
             f"({some(left_out)}).",
         )
+    names = list(dict.fromkeys([*names, *labelled]))  # A label file may hold its image.
     samples = [replace(labelled[name], group=groups.get(name, name)) for name in names if name in labelled]
     return Survey(replace(dataset, samples=samples), names)
 

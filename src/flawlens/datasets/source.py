@@ -40,10 +40,20 @@ class Source:
         """The image alone, to which a reader adds its labels."""
         return Sample(name, self.root / name, name, partial(self.read, self.root / name))
 
-    def number(self, labels: Iterable[str], declared: Iterable[str] = ()) -> Legend:
-        """Number named classes, after the user's renaming and with the `declared` ones first."""
-        order = [self._meaning(label) for label in declared]
-        return number_classes({label: self._meaning(label) for label in labels}, order, self.trained, self.root)
+    def is_declared_sound(self, name: str) -> bool:
+        """Whether an image without a label is sound all the same."""
+        return "unlabelled-sound" in self.choices.readings or fold(class_folder(name) or "") in SOUND_FOLDERS
+
+    def number(
+        self, labels: Iterable[str], *, declared: Iterable[str] = (), names: dict[str, str] | None = None
+    ) -> Legend:
+        """Number the classes, with the `declared` ones first. Labels that are numbers have their `names`."""
+
+        def meaning(label: str) -> str:
+            return self.choices.meanings.get(label) or self._meaning(names[label]) if names else self._meaning(label)
+
+        order = [meaning(label) for label in names or declared]
+        return number_classes({label: meaning(label) for label in labels}, order, self.trained, self.root)
 
     def _meaning(self, label: str) -> str:
         meanings = self.choices.meanings
@@ -53,8 +63,10 @@ class Source:
             return label
         if "one-class" in self.choices.readings:
             return FLAW
-        trained = self.trained.meaning(label) if self.trained and label in self.trained.numbers else label
-        return meanings.get("other", trained)
+        if self.trained and label in self.trained.numbers:
+            return self.trained.meaning(label)
+        # A model that knows only "flaw" is asked to find every flaw, whatever it is called.
+        return meanings.get("other", FLAW if self.trained and self.trained.classes == (BACKGROUND, FLAW) else label)
 
 
 def make_dataset(samples: list[Sample], kind: Kind, legend: Legend, notes: list[str]) -> Dataset:

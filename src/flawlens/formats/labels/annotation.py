@@ -9,14 +9,20 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from PIL.Image import DecompressionBombError
 
 from flawlens.errors import UsageError
+from flawlens.formats.guards import MAX_PIXELS
 
 MAX_POINTS = 100_000
 MAX_COORDINATE = 1_000_000
-MAX_BITMAP_PIXELS = 2**31
+MAX_OUTLINE = 5_000_000
 
 ShapeKind = Literal["box", "polygon", "line", "points", "bitmap"]
+
+
+class BrokenLabels(UsageError):
+    """A file of a label format that cannot be read, as opposed to a file of some other kind."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +42,7 @@ class Annotation:
 
     `image` is the path that the file gives, or None when the label file is named after its image.
     `grid` is the (height, width) that the file states. `relative` points are fractions of width and height.
-    `tags` are classes of the whole image.
+    `tags` are classes of the whole image. `alias` is another name to look for. `embedded` decodes a copy of the image.
     """
 
     image: str | None
@@ -44,6 +50,8 @@ class Annotation:
     grid: tuple[int, int] | None = None
     relative: bool = False
     tags: tuple[str, ...] = ()
+    alias: str | None = None
+    embedded: Callable[[], np.ndarray] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +72,11 @@ def shape(label: object, kind: ShapeKind, coordinates: Any, bitmap: Callable[[],
         raise ValueError(f"a shape has {len(points):,} points, where 1 to {MAX_POINTS:,} are allowed")
     if not (np.abs(points) <= MAX_COORDINATE).all():
         raise ValueError(f"a coordinate is missing or beyond {MAX_COORDINATE:,} pixels")
-    if bitmap and np.ptp(points, axis=0).prod() > MAX_BITMAP_PIXELS:
-        raise ValueError(f"a mask has more than {MAX_BITMAP_PIXELS:,} pixels")
-    return Shape(str(label).strip(), kind, points, bitmap)
+    if bitmap and np.ptp(points, axis=0).prod() > MAX_PIXELS:
+        raise ValueError(f"a mask has more than {MAX_PIXELS:,} pixels")
+    if kind == "polygon" and np.abs(np.diff(points, axis=0)).sum() > MAX_OUTLINE:
+        raise ValueError(f"an outline is longer than {MAX_OUTLINE:,} pixels")
+    return Shape(str(label).strip() or "unnamed", kind, points, bitmap)
 
 
 def box(label: object, x1: Any, y1: Any, x2: Any, y2: Any) -> Shape:
@@ -85,6 +95,11 @@ def turned(original: Shape, degrees: float, pivot: np.ndarray) -> Shape:
     return shape(original.label, original.kind, (original.points - pivot) @ [[cos, sin], [-sin, cos]] + pivot)
 
 
+def from_runs(runs: np.ndarray, grid: tuple[int, int], order: Literal["C", "F"]) -> np.ndarray:
+    """A bitmap from the lengths of runs that are in turn outside and inside."""
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(grid, order=order)
+
+
 def stated_grid(height: Any, width: Any) -> tuple[int, int] | None:
     """Tools write nothing, or zero, for a size they do not know."""
     grid = int(float(height or 0)), int(float(width or 0))
@@ -96,6 +111,16 @@ def explained(where: object, title: str) -> Iterator[None]:
     """Turn a missing field or a wrong value into a message that names the file."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        OSError,
+        DecompressionBombError,
+    ) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
-        raise UsageError(f"{where} is not valid as {title} labels: {cause}. Correct it or export it again.") from error
+        raise BrokenLabels(
+            f"{where} is not valid as {title} labels: {cause}. Correct it or export it again."
+        ) from error

@@ -6,18 +6,23 @@ from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
 from flawlens.errors import UsageError
+from flawlens.formats.labels.annotation import BrokenLabels
 
 MAX_BYTES = 2**30
 MAX_NESTING = 64
 
+Lines = list[tuple[int, str]]
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that are not blank, stripped, with their numbers."""
-    try:
-        text = _read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.") from error
-    return [(number, line.strip()) for number, line in enumerate(text.splitlines(), start=1) if line.strip()]
+
+def read_lines(path: Path, *, strip: bool = True) -> Lines:
+    """The lines that are not blank, with their numbers."""
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(_read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    if match is None or "\0" in (text := str(match)):
+        raise UsageError(f"{path} is not a text file. Save it as text with the encoding UTF-8.")
+    lines = enumerate(text.splitlines(), start=1)
+    return [(number, line.strip() if strip else line) for number, line in lines if line.strip()]
 
 
 def read_json(path: Path) -> Any:
@@ -26,7 +31,7 @@ def read_json(path: Path) -> Any:
     except RecursionError as error:
         raise _too_deep(path) from error
     except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON ({error}). Export it again, or move it away.") from error
+        raise BrokenLabels(f"{path} is not valid JSON ({error}). Export it again, or move it away.") from error
     level = [document]
     for _ in range(MAX_NESTING):
         level = [
@@ -47,9 +52,9 @@ def read_xml(path: Path) -> Element:
     try:
         root = ElementTree.fromstring(_read_bytes(path))
     except DefusedXmlException as error:
-        raise UsageError(f"{path} defines XML entities, which no label file needs. Export it again.") from error
+        raise BrokenLabels(f"{path} defines XML entities, which no label file needs. Export it again.") from error
     except (ParseError, ValueError, LookupError) as error:
-        raise UsageError(f"{path} is not valid XML ({error}). Export it again, or move it away.") from error
+        raise BrokenLabels(f"{path} is not valid XML ({error}). Export it again, or move it away.") from error
     level = [root]
     for _ in range(MAX_NESTING):
         for element in level:
@@ -69,5 +74,5 @@ def _read_bytes(path: Path) -> bytes:
         raise UsageError(f"{path} cannot be read ({error.strerror}). Check its name and permissions.") from error
 
 
-def _too_deep(path: Path) -> UsageError:
-    return UsageError(f"{path} is nested more than {MAX_NESTING} levels deep, which no label file is. Move it away.")
+def _too_deep(path: Path) -> BrokenLabels:
+    return BrokenLabels(f"{path} is nested more than {MAX_NESTING} levels deep, which no label file is. Move it away.")

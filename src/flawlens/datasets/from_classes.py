@@ -1,0 +1,26 @@
+"""Data sets with one class for each whole image, from folder names, a table or tags."""
+
+from dataclasses import replace
+
+from flawlens.datasets.catalogue import fold
+from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.problems import some
+from flawlens.datasets.source import Source, make_dataset
+from flawlens.formats.discovery import natural_key
+
+
+def from_classes(tags: dict[str, tuple[str, ...]], title: str, source: Source) -> Dataset:
+    """`tags` holds the class names given to each image."""
+    for name, given in tags.items():
+        if len(set(map(fold, given))) > 1:
+            source.problems.block("Labels given twice", f"{name} has several classes: {some(given)}. Keep one.")
+    labels = {name: given[0] for name, given in tags.items() if given}
+    legend = source.number(sorted(set(labels.values()), key=natural_key), declared=source.choices.names)
+    samples = [
+        replace(source.sample(name), image_class=legend.numbers[label])
+        for name, label in labels.items()
+        if legend.numbers[label] is not None
+    ]
+    return make_dataset(
+        samples, "classes", legend, [f"A class per image, from {title}: {', '.join(legend.classes[1:])}."]
+    )
