@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from flawlens.console import say
-from flawlens.datasets.groups import read_groups
 from flawlens.errors import UsageError
 from flawlens.formats.discovery import find_images
 from flawlens.report.records import RESULTS_FILE
@@ -77,6 +76,8 @@ def _images_in(folder: Path) -> list[Path]:
 
 def _parts_in(folder: Path) -> dict[str, str]:
     """A data set keeps its groups.csv beside images/, which is the folder that people then inspect."""
+    from flawlens.datasets.groups import read_groups  # A tenth of a second that a single file need not pay.
+
     parts = read_groups(folder)
     folder = folder.absolute()
     if parts or folder.name.lower() != "images":

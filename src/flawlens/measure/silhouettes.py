@@ -53,7 +53,7 @@ class Silhouettes:
         for shift in (-runs.stride, runs.stride):
             span, found = spans.find(gaps.start + shift)
             leaks |= ~found | (gaps.stop + shift > spans.stop[span])
-        largest = np.maximum(self.thickness**2 / 2 / self.pitch.prod(), 2)[self.flaw_in(gaps.row)]
+        largest = np.maximum(self.thickness**2 / 8 / self.pitch.prod(), 2)[self.flaw_in(gaps.row)]
         small = (np.bincount(hole, leaks)[hole] == 0) & (np.bincount(hole, gaps.length)[hole] <= largest)
         return replace(self, runs=_with_gaps_filled(runs, before[small])) if small.any() else self
 

@@ -110,7 +110,8 @@ def _formula(calibration: Calibration) -> str:
 def _conclusion(study: Study, calibration: Calibration) -> str:
     errors = (
         f"On {len(study.tested)} specimens, each held out in turn, the error (RMSE) is {number(calibration.rmse)}, "
-        f"against {number(calibration.rmse_of_mean)} for predicting the mean (p = {number(calibration.chance, 2)})."
+        f"against {number(calibration.rmse_of_mean)} for predicting the mean. "
+        f"A test against shuffled strengths gives p = {calibration.chance:.2g}."
     )
     if not calibration.predicts:
         return f"These specimens show no reliable relation between band and strength, so none is predicted. {errors}"
