@@ -164,3 +164,13 @@ def test_animation_is_refused(tmp_path):
     path = save(tmp_path / "a.png", GREY, save_all=True, append_images=[Image.fromarray(~GREY)])
     with pytest.raises(ImageError, match="animation"):
         read(path)
+
+
+@pytest.mark.parametrize("pixels", [GREY[:, :61], RGB[:, :61]], ids=["grey", "colour"])
+def test_bmp_stored_top_down_or_with_a_wrong_file_size(tmp_path, pixels):
+    path = save(tmp_path / "a.bmp", pixels)
+    data = path.read_bytes()
+    path.write_bytes(data[:22] + struct.pack("<i", -len(pixels)) + data[26:])
+    np.testing.assert_array_equal(read(path), pixels[::-1])
+    path.write_bytes(data[:2] + struct.pack("<I", len(data) + 2) + data[6:])
+    np.testing.assert_array_equal(read(path), pixels)

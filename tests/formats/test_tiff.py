@@ -49,6 +49,14 @@ def test_truncated_volume_is_never_a_shorter_one(write, options, kept):
         read(path)
 
 
+def test_header_cut_off_at_the_end_of_the_file_is_an_error(write):
+    path = write(IMAGE, description="short")
+    tifffile.tiffcomment(path, "a longer description, which is moved to the end of the file")
+    path.write_bytes(path.read_bytes()[:-10])
+    with pytest.raises(ImageError, match="incomplete: its ImageDescription"):
+        read(path)
+
+
 @pytest.mark.parametrize("dtype", ["i1", "i2", "u4", "f4", "f8"])
 def test_pixel_types(write, dtype):
     pixels = (IMAGE / 40 - (0 if dtype[0] == "u" else 50)).astype(dtype)

@@ -32,7 +32,7 @@ def read_volume(source: Path, frames: Sequence[Frame]) -> Stored:
     first = frames[0]
     notes, in_plane = _notes(first), _pixel_spacing(first)
     for frame in frames:
-        if (frame.shape, _pixel_spacing(frame)) != (first.shape, in_plane):
+        if (frame.file.shape, _pixel_spacing(frame)) != (first.file.shape, in_plane):
             raise FileProblem(
                 f"mixes slices of different sizes: {_name(first)} and {_name(frame)}. Export the scan again."
             )
@@ -44,10 +44,10 @@ def read_volume(source: Path, frames: Sequence[Frame]) -> Stored:
     else:
         step = abs(first.get("SpacingBetweenSlices", "PixelMeasuresSequence") or 0)
     dtype = np.result_type(*{frame.dtype for frame in frames})
-    pixels = by_slice(source, (len(frames), *first.shape), dtype, lambda z: frames[z].values())
+    pixels = by_slice(source, (len(frames), *first.file.shape), dtype, lambda z: frames[z].values())
     plane = _plane_scale(first).spacing
     stated = scale.from_lengths((step, *plane)) if plane else Scale()
-    return Stored(pixels, 3 if len(first.shape) == 3 else 1, stated, _bits(frames), notes=notes)
+    return Stored(pixels, 3 if len(first.file.shape) == 3 else 1, stated, _bits(frames), notes=notes)
 
 
 def has_positions(frames: Sequence[Frame]) -> bool:
@@ -78,7 +78,7 @@ def _in_position_order(frames: Sequence[Frame]) -> tuple[list[Frame], float]:
 
 def _plane_scale(frame: Frame) -> Scale:
     """A radiograph's Pixel Spacing is a size on the part only when it was calibrated (DICOM PS3.3, 10.7.1.1)."""
-    header, spacing = frame.header, _pixel_spacing(frame)
+    header, spacing = frame.file.header, _pixel_spacing(frame)
     pitch = _pair(header.get("ImagerPixelSpacing")) or _pair(header.get("NominalScannedPixelSpacing"))
     if spacing and (header.get("PixelSpacingCalibrationType") or (pitch and not np.allclose(spacing, pitch, 1e-3, 0))):
         return Scale(spacing, pitch)
@@ -107,13 +107,13 @@ def _bits(frames: Sequence[Frame]) -> int | None:
     """Rescaled values no longer span a number of bits."""
     if any(frame.rescale != (1, 0) for frame in frames):
         return None
-    bits = max(frame.bits for frame in frames)
+    bits = max(frame.file.bits for frame in frames)
     return bits if bits < 8 * frames[0].dtype.itemsize else None
 
 
 def _notes(frame: Frame) -> tuple[str, ...]:
-    notes = ["Inverted, since the file stores white as zero (MONOCHROME1)."] if frame.is_inverted else []
-    if frame.lookup_table:
+    notes = ["Inverted, since the file stores white as zero (MONOCHROME1)."] if frame.file.is_inverted else []
+    if frame.file.lookup_table:
         notes.append("Values went through the file's look-up table.")
     elif frame.rescale != (1, 0):
         notes.append("Values were rescaled with the file's slope of {:g} and intercept of {:g}.".format(*frame.rescale))
@@ -121,4 +121,4 @@ def _notes(frame: Frame) -> tuple[str, ...]:
 
 
 def _name(frame: Frame) -> str:
-    return f"frame {frame.index + 1}" if int(frame.header.get("NumberOfFrames") or 1) > 1 else frame.path.name
+    return f"frame {frame.index + 1}" if int(frame.file.header.get("NumberOfFrames") or 1) > 1 else frame.file.path.name

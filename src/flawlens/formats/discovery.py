@@ -84,7 +84,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
         else:
             files.append(path)
     images = _images_among(files)
-    if slices := {frame.path for series in dicom_series(images) for frame in series}:
+    if slices := {frame.file.path for series in dicom_series(images) for frame in series}:
         yield folder
     yield from (image for image in images if image not in slices)
 

@@ -1,6 +1,7 @@
 """PNG, JPEG and BMP. Pillow reads the header; the decoder that keeps full depth and notices damage reads the pixels."""
 
 import re
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
@@ -89,5 +90,8 @@ def _decode(header: Image.Image, data: bytes) -> np.ndarray:
         except ValueError as error:
             if _JPEG_DAMAGE.search(str(error)):
                 raise
+    if header.format == "BMP" and header.mode in ("L", "RGB") and header.info["compression"] == 0:
+        with suppress(imagecodecs.BmpError):  # Pillow knows more variants, but holds the picture four times over.
+            return imagecodecs.bmp_decode(data)
     mode = {"1": "L", "L": "L", "RGBA": "RGBA"}.get(header.mode, "RGB")
     return np.array(header if header.mode == mode else header.convert(mode))

@@ -1,6 +1,7 @@
 """Which pages of a TIFF file make the image, and how they are laid out."""
 
 import math
+import struct
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tifffile import TiffFile, TiffPage, TiffPageSeries
+from tifffile import TiffFile, TiffPage, TiffPageSeries, TiffTag
 
 from flawlens.formats.guards import MAX_VOXELS_AT_ONCE, FileProblem, check_complete, check_size
 from flawlens.formats.lazy import at_once, by_slice, mapped
@@ -33,11 +34,16 @@ class TiffPixels:
 
 def open_tiff(path: Path) -> TiffFile:
     # An OME header may name other files anywhere on the disk; only this one is read.
-    return TiffFile(path, _multifile=False)
+    tiff = TiffFile(path, _multifile=False)
+    if not tiff.pages:
+        tiff.close()
+        raise FileProblem("is incomplete: its header is missing. Copy or export it again.")
+    return tiff
 
 
 def read_pixels(tiff: TiffFile, path: Path) -> TiffPixels:
     first = tiff.pages.first
+    _check_tags(tiff, first)
     check_size((first.imagelength, first.imagewidth), first.samplesperpixel)
     parts = _main_series(tiff)
     series, page = parts[0], parts[0].keyframe
@@ -109,6 +115,19 @@ def _main_series(tiff: TiffFile) -> list[TiffPageSeries]:
         found = ", ".join(f"{part.shape} {part.dtype}" for part in parts[:3])
         raise FileProblem(f"holds {len(parts)} separate images ({found}). Save each as its own file.")
     return parts
+
+
+def _check_tags(tiff: TiffFile, page: TiffPage) -> None:
+    """tifffile drops a tag whose value was cut off, and with an OME or SEM header go the channels and pixel size."""
+    layout, file = tiff.tiff, tiff.filehandle
+    file.seek(page.offset)
+    (count,) = struct.unpack(layout.tagnoformat, file.read(layout.tagnosize))
+    if count == len(page.tags):
+        return
+    for number in range(count):
+        tag = TiffTag.fromfile(tiff, offset=page.offset + layout.tagnosize + number * layout.tagsize, validate=False)
+        if tag.valueoffset and tag.valueoffset + tag.valuebytecount > file.size:
+            raise FileProblem(f"is incomplete: its {tag.name} header is cut off. Copy or export it again.")
 
 
 def _check_page_chain(tiff: TiffFile) -> None:
