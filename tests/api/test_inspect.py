@@ -131,10 +131,11 @@ def test_output_stems_differ_on_every_disk(names):
     assert len({stem.lower().replace("u\u0308", "ü") for stem in stems}) == len(names)
 
 
-def test_earlier_results_are_not_inspected(dark_model, tmp_path):
-    save(tmp_path / "a.png", plate())
+def test_masks_and_earlier_results_are_not_inspected(dark_model, tmp_path):
+    for name in ("images/a.png", "masks/a.png"):
+        save(tmp_path / name, plate())
     flawlens.inspect(dark_model, tmp_path, tmp_path / "first", report=False)
-    assert [image.name for image in flawlens.inspect(dark_model, tmp_path).images] == ["a.png"]
+    assert [image.name for image in flawlens.inspect(dark_model, tmp_path).images] == ["images/a.png"]
 
 
 def test_a_part_takes_the_worst_verdict_of_its_views(dark_model, tmp_path):
@@ -165,7 +166,7 @@ def test_an_export_is_a_data_set_with_the_same_masks(dark_model, tmp_path, kind)
     assert np.array_equal(masks, [plate(7) < 128, plate(0) < 128])
 
 
-@pytest.mark.parametrize(("large_pixels", "most_held"), [(10**9, batch.FINISHERS + 2), (10, 1)])
+@pytest.mark.parametrize(("large_pixels", "most_held"), [(10**9, batch.WORKERS + 1), (10, 1)])
 def test_only_a_few_images_are_held_at_once(dark_model, tmp_path, monkeypatch, large_pixels, most_held):
     read, add, held = flawlens.formats.read, batch.ResultsFolder.add, []
     monkeypatch.setattr(batch, "LARGE_PIXELS", large_pixels)
@@ -180,7 +181,7 @@ def test_an_interruption_leaves_nothing_behind(dark_model, tmp_path):
     model, calls, threads = flawlens.load(dark_model), iter(range(3)), threading.active_count()
 
     def interrupted(image):
-        if next(calls) == 2:
+        if next(calls, None) == 2:
             raise KeyboardInterrupt
         return model.predictor(image)
 

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from flawlens.evaluation.segmentation import describe, score_image, summarise
+from flawlens.evaluation.segmentation import score_image, summarise
+from flawlens.evaluation.wording import describe
 
 CLASSES = ("background", "pit", "crack")
 

@@ -7,7 +7,7 @@ from scipy import ndimage
 from skimage.measure import label, regionprops
 
 from flawlens.errors import ImageError
-from flawlens.measure import regions
+from flawlens.measure import regions, thinning
 from flawlens.measure.labelling import find_regions
 from flawlens.measure.regions import drop_specks, measure_regions
 
@@ -212,9 +212,19 @@ def test_volumes_are_labelled_by_the_same_code(mask, block_size):
 def test_specks_are_dropped_by_the_limit_of_their_class(mask):
     min_area, labels = np.array([0, 3, 9]), label(mask)
     expected = np.where(np.bincount(labels.ravel())[labels] < min_area[mask], 0, mask)
-    assert measure_regions(mask, spacing=None, min_area=min_area) == measure_regions(expected, spacing=None)
     drop_specks(mask, min_area)
     np.testing.assert_array_equal(mask, expected)
+
+
+def test_a_flaw_too_intricate_to_thin_keeps_its_area_and_spares_the_others(monkeypatch):
+    mask = np.zeros((60, 60), np.uint8)
+    mask[:50:2, :50] = mask[:50, 0] = mask[55:57, 10:30] = 1
+    expected = measure_regions(mask, spacing=None)
+    monkeypatch.setattr(regions, "BATCH_PIXELS", 500)
+    monkeypatch.setattr(thinning, "MOST_CELLS", 1000)
+    comb, bar = measure_regions(mask, spacing=None)
+    assert (comb.measures["area_px"], bar) == (expected[0].measures["area_px"], expected[1])
+    assert np.isnan([comb.measures[key] for key in ("length_px", "width_mean_px", "width_max_px", "branches")]).all()
 
 
 def test_an_empty_mask_has_no_findings():

@@ -3,11 +3,10 @@
 import hashlib
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +17,18 @@ from flawlens.evaluation.comparison import compare
 from flawlens.evaluation.segmentation import TOLERANCE, ImageScore
 from flawlens.findings import Inspection
 from flawlens.inference.model import Model
-from flawlens.inference.prediction import Prediction
 from flawlens.outputs import new_folder
-from flawlens.report.folder import REPORT_FILE, ResultsFolder
+from flawlens.report.folder import ResultsFolder
 from flawlens.report.inspection import InspectionReport
-from flawlens.report.records import ImageResult, Record, Results, describe_inspection
+from flawlens.report.page import REPORT_FILE
+from flawlens.report.records import ImageResult, Record, Results, describe_failure, describe_inspection
 from flawlens.report.views import View
 from flawlens.scan import Scan, pixel_hash
 from flawlens.version import __version__
 
-FINISHERS = 2
+WORKERS = 3
 # Scans above this size go through one at a time, since overlapping them would multiply the memory needed.
-LARGE_PIXELS = 40_000_000
+LARGE_PIXELS = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,12 @@ class _Outcome:
     inspection: Inspection | None = None
     view: View | None = None
     score: ImageScore | None = None
-    error: Exception | None = None
+    is_misuse: bool = False
 
 
 @dataclass
 class Batch:
-    """One run over `jobs`. `settings` are only recorded."""
+    """One run over `jobs`. `settings` are only recorded. `assess` turns the finished images into scores.json."""
 
     model: Model
     jobs: Sequence[Job]
@@ -53,86 +52,90 @@ class Batch:
     report: bool = True
     export: str | None = None
     tolerance: int = TOLERANCE
+    assess: Callable[[list[ImageResult]], dict[str, Any]] = lambda images: {}
     _folder: ResultsFolder | None = field(default=None, init=False)
     _page: InspectionReport | None = field(default=None, init=False)
 
-    def run(
-        self, output: str | Path | None, *, assess: Callable[[list[ImageResult]], dict[str, Any]] | None = None
-    ) -> Results:
-        """Write the results folder, or without `output` keep everything in memory. `assess` gives scores.json."""
-        thresholds = self.model.card.thresholds
-        if self.threshold is not None:
-            thresholds = (self.threshold,) * len(thresholds)
+    def run(self, output: str | Path | None) -> Results:
+        """Write the results folder, or without `output` keep everything in memory."""
+        if self.threshold is not None and not 0 < self.threshold < 1:
+            raise UsageError(f"The threshold is a probability between 0 and 1, not {self.threshold}.")
+        if output is None:
+            images, records = self._collect()
+            return Results(images, None, None, self.assess(images), records)
+        output = Path(output)
+        try:
+            with new_folder(output) as scratch:
+                images, scores = self._write(scratch)
+        except OSError as error:
+            raise UsageError(f"{output} cannot be written ({error.strerror}). Choose another output folder.") from error
+        return Results(images, output, output / REPORT_FILE if self.report else None, scores, [])
+
+    def _write(self, root: Path) -> tuple[list[ImageResult], dict[str, Any]]:
+        model = self.model
+        thresholds = [self.threshold or own for own in model.card.thresholds]
         about = {
             "product_version": __version__,
-            "model": str(self.model.folder),
-            "model_hash": self.model.hash,
-            "runtime": self.model.runtime,
-            "classes": self.model.classes,
+            "model": str(model.folder),
+            "model_hash": model.hash,
+            "runtime": model.runtime,
+            "classes": model.classes,
             "settings": self.settings | {"thresholds": thresholds},
         }
-        with nullcontext() if output is None else new_folder(Path(output)) as scratch:
-            if scratch:
-                self._folder = ResultsFolder(
-                    scratch, self.model.classes, probabilities=self.probabilities, export=self.export
-                )
-                if self.report:
-                    self._page = InspectionReport(self.model.classes, thresholds, image_count=len(self.jobs))
-            images, records = self._collect()
-            scores = assess(images) if assess else {}
-            if self._folder:
-                self._folder.finish(about, images, scores)
-            if scratch and self._page:
-                self._page.write(scratch / REPORT_FILE, about, self.model.card.validation, images, scores)
-        if output is None:
-            return Results(images, None, None, scores, records)
-        return Results(images, Path(output), Path(output) / REPORT_FILE if self.report else None, scores, [])
+        self._folder = ResultsFolder(root, model.classes, probabilities=self.probabilities, export=self.export)
+        if self.report:
+            self._page = InspectionReport(model.classes, thresholds, image_count=len(self.jobs))
+        images, _ = self._collect()
+        scores = self.assess(images)
+        self._folder.finish(about, images, scores)
+        if self._page:
+            self._page.write(root / REPORT_FILE, about, model.card.validation, images, scores)
+        return images, scores
 
     def _collect(self) -> tuple[list[ImageResult], list[Record]]:
-        images, records, misuses = [], [], []
-        with progress_bar() as progress, closing(self._outcomes()) as outcomes:  # type: ignore[type-var]
+        """The result of each image, and the records that no folder took."""
+        images, misuses = [], 0
+        records: list[Record] = []
+        keep = self._folder.add if self._folder else records.append
+        with progress_bar() as progress, closing(self._outcomes()) as outcomes:
             for outcome in progress.track(outcomes, len(self.jobs), description="Inspecting"):
-                kept = None if self._folder else outcome.inspection
-                images.append(ImageResult.of(outcome.record, kept, outcome.score))
-                if self._folder:
-                    self._folder.add(outcome.record)
-                else:
-                    records.append(outcome.record)
+                images.append(ImageResult.of(outcome.record, outcome.inspection, outcome.score))
+                keep(outcome.record)
                 if self._page:
                     self._page.add(outcome.record, outcome.view)
-                if isinstance(outcome.error, UsageError):
-                    misuses.append(str(outcome.error))
+                misuses += outcome.is_misuse
         # An option that suits some of the files must not stop the batch; one that suits none is simply wrong.
-        if len(misuses) == len(images):
-            raise UsageError(misuses[0])
+        if misuses == len(images):
+            raise UsageError(images[0].error)
         return images, records
 
-    def _outcomes(self) -> Iterator[_Outcome]:
-        """In the order of the jobs. The network runs on this thread while others read ahead and finish behind."""
-        stems = output_stems([job.file_name for job in self.jobs])
+    def _outcomes(self) -> Generator[_Outcome, None, None]:
+        """In the order of the jobs. This thread reads, while one worker runs the network and the others measure."""
         pending: deque[Future[_Outcome]] = deque()
-        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(FINISHERS) as finishers:
-            ahead: Future[Scan] | None = None
-            for index, job in enumerate(self.jobs):
-                reading, ahead, large = ahead or reader.submit(job.read), None, False
-                try:
-                    scan = reading.result()
-                    large = math.prod(scan.grid) > LARGE_PIXELS
-                    if index + 1 < len(self.jobs) and not large:
-                        ahead = reader.submit(self.jobs[index + 1].read)
-                    finish = partial(self._finish, job, stems[index], scan, self.model.predict(scan))
-                except Exception as error:
-                    finish = partial(_failed, job, error)
-                pending.append(finishers.submit(finish))
-                reading = scan = finish = None  # type: ignore[assignment]
-                while pending and (large or len(pending) > FINISHERS or pending[0].done()):
-                    yield pending.popleft().result()
-            while pending:
+
+        def finished(most_pending: int) -> Iterator[_Outcome]:
+            while len(pending) > most_pending:
                 yield pending.popleft().result()
 
-    def _finish(self, job: Job, stem: str, scan: Scan, prediction: Prediction) -> _Outcome:
+        with ThreadPoolExecutor(WORKERS) as workers:
+            for job, stem in zip(self.jobs, output_stems([job.file_name for job in self.jobs]), strict=True):
+                try:
+                    scan = job.read()
+                except Exception as error:
+                    pending.append(workers.submit(_failed, job, error))
+                else:
+                    if math.prod(scan.grid) <= LARGE_PIXELS:
+                        pending.append(workers.submit(self._inspect, job, stem, scan))
+                    else:
+                        yield from finished(0)
+                        yield self._inspect(job, stem, scan)
+                    del scan
+                yield from finished(WORKERS)
+            yield from finished(0)
+
+    def _inspect(self, job: Job, stem: str, scan: Scan) -> _Outcome:
         try:
-            inspection = self.model.measure(prediction, self.threshold)
+            inspection = self.model.inspect(scan, threshold=self.threshold)
             record = _identity(job) | describe_inspection(scan, inspection, self.model.classes)
             record |= {"file_hash": _file_hash(job.path), "pixel_hash": pixel_hash(scan)}
             comparison = None
@@ -142,9 +145,9 @@ class Batch:
             view = self._page.viewer.view(scan, inspection, comparison) if self._page else None
             if self._folder:
                 record |= self._folder.write_maps(stem, scan, inspection)
-            return _Outcome(record, inspection, view, comparison.score if comparison else None)
         except Exception as error:
             return _failed(job, error)
+        return _Outcome(record, None if self._folder else inspection, view, comparison.score if comparison else None)
 
 
 def _identity(job: Job) -> Record:
@@ -158,8 +161,7 @@ def _failed(job: Job, error: Exception) -> _Outcome:
         message = f"{job.name} needs more memory than this PC has free. Close other programs, or cut it into parts."
     else:
         message = f"{job.name} could not be inspected ({type(error).__name__}: {error})."
-    empty: Record = {"class": None, "score": None, "reason": None, "totals": {}, "findings": [], "bands": []}
-    return _Outcome(_identity(job) | {"verdict": "error", "error": _printable(message)} | empty, error=error)
+    return _Outcome(_identity(job) | describe_failure(_printable(message)), is_misuse=isinstance(error, UsageError))
 
 
 def _printable(text: str) -> str:

@@ -7,7 +7,7 @@ from flawlens.api.evaluate import evaluate
 from flawlens.api.simulate import simulate
 from flawlens.api.train import train
 from flawlens.console import say
-from flawlens.evaluation.segmentation import describe
+from flawlens.evaluation.wording import describe
 from flawlens.outputs import require_vacant
 
 

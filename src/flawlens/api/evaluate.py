@@ -12,10 +12,10 @@ from flawlens.api.batch import Batch
 from flawlens.api.inputs import Job
 from flawlens.console import say
 from flawlens.datasets import open_dataset
+from flawlens.datasets.problems import counted, some
 from flawlens.errors import ImageError, UsageError
 from flawlens.evaluation.segmentation import TOLERANCE, summarise
 from flawlens.inference.model import Model, load
-from flawlens.report.page import counted
 from flawlens.report.records import ImageResult, Results
 
 WIDEST_TOLERANCE = 100
@@ -59,8 +59,8 @@ def evaluate(
         for s in dataset.samples
     ]
     settings = {"data": source, "list": listing, "labels": labels, "spacing": spacing, "magnification": magnification}
-    batch = Batch(model, jobs, settings, threshold=threshold, report=report, tolerance=tolerance)
-    return batch.run(output, assess=partial(_assess, model, source, dataset.notes))
+    assess = partial(_assess, model, source, dataset.notes)
+    return Batch(model, jobs, settings, threshold, report=report, tolerance=tolerance, assess=assess).run(output)
 
 
 def _assess(model: Model, source: str, label_notes: list[str], images: list[ImageResult]) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def _assess(model: Model, source: str, label_notes: list[str], images: list[Imag
     warnings = []
     if seen:
         warnings.append(
-            f"SEEN IN TRAINING: {len(seen)} of the {counted(len(scored), 'image')} ({_some(seen)}). These scores "
+            f"SEEN IN TRAINING: {len(seen)} of the {counted(len(scored), 'image')} ({some(seen)}). These scores "
             "flatter the model and say little about new parts. Evaluate on images that training never saw."
         )
     elif trained_on:
@@ -88,9 +88,7 @@ def _assess(model: Model, source: str, label_notes: list[str], images: list[Imag
             " No image is pixel for pixel one that training saw; other views of the same parts cannot be recognised."
         )
     if unscored:
-        warnings.append(
-            f"NOT SCORED: {counted(len(unscored), 'image')} could not be inspected ({_some(list(unscored))})."
-        )
+        warnings.append(f"NOT SCORED: {counted(len(unscored), 'image')} could not be inspected ({some(unscored)}).")
     return summary | {
         "basis": basis,
         "warnings": warnings,
@@ -98,7 +96,3 @@ def _assess(model: Model, source: str, label_notes: list[str], images: list[Imag
         "seen_in_training": seen,
         "unscored": unscored,
     }
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (", …" if len(names) > 3 else "")

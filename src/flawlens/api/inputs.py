@@ -61,17 +61,23 @@ def gather(inputs: Input | Sequence[Input], read: Callable[[Input], Scan], *, st
 
 def _images_in(folder: Path) -> list[Path]:
     found = find_images(folder)
-    earlier = {
-        parent
-        for parent in {parent for image in found for parent in image.relative_to(folder).parents[:-1]}
-        if (folder / parent / RESULTS_FILE).is_file() and (folder / parent / "findings.csv").is_file()
-    }
-    for results in sorted(earlier):
-        say(f"Leaving out {folder / results}: it holds earlier results.")
-    images = [image for image in found if earlier.isdisjoint(image.relative_to(folder).parents)]
+    below = {parent for image in found for parent in image.relative_to(folder).parents[:-1]}
+    left_out = {parent: contents for parent in sorted(below) if (contents := _other_contents(folder / parent))}
+    for parent, contents in left_out.items():
+        say(f"Leaving out {folder / parent}: it holds {contents}.")
+    images = [image for image in found if left_out.keys().isdisjoint(image.relative_to(folder).parents)]
     if not images:
         raise UsageError(f"{folder} holds no image. Give image files, or a folder of images.")
     return images
+
+
+def _other_contents(folder: Path) -> str | None:
+    """What a sub-folder holds, when its pictures are no specimens."""
+    if (folder / RESULTS_FILE).is_file() and (folder / "findings.csv").is_file():
+        return "earlier results"
+    if folder.name.lower() == "masks" and any(beside.name.lower() == "images" for beside in folder.parent.iterdir()):
+        return "the masks of a data set"
+    return None
 
 
 def _parts_in(folder: Path) -> dict[str, str]:

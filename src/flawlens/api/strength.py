@@ -8,8 +8,9 @@ from flawlens.console import say
 from flawlens.datasets.problems import some
 from flawlens.measure.strength import calibrate
 from flawlens.outputs import new_folder, require_vacant
+from flawlens.report.page import REPORT_FILE
 from flawlens.report.records import Record
-from flawlens.report.strength import REPORT_FILE, summarise, write_strength
+from flawlens.report.strength import summarise, write_strength
 
 
 @dataclass(frozen=True)

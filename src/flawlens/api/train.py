@@ -17,7 +17,7 @@ from flawlens.console import say
 from flawlens.datasets import Dataset, open_dataset
 from flawlens.datasets.duplicates import with_duplicates_grouped
 from flawlens.errors import UsageError
-from flawlens.evaluation.segmentation import describe
+from flawlens.evaluation.wording import describe
 from flawlens.inference.card import ModelCard, read_card
 from flawlens.inference.model import Model, load, write_model
 from flawlens.outputs import new_folder, require_vacant

@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Score a model against labelled images."""
     from flawlens.api.evaluate import evaluate
-    from flawlens.evaluation.segmentation import describe
+    from flawlens.evaluation.wording import describe
 
     results = evaluate(
         model,

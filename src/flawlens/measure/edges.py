@@ -22,6 +22,8 @@ MIN_ELONGATION = 2.5  # length over typical width
 MIN_WIDTH_PX = 3
 MAX_SCATTER = 0.2  # of the straighter face about the edge line, in typical widths
 
+FITTED_CUTS = 1000
+
 
 @dataclass(frozen=True)
 class _Edge:
@@ -118,9 +120,10 @@ def _reaching(runs: Runs, flaw: np.ndarray, along: np.ndarray, low: float, high:
 
 
 def _fit_edge(profile: Profile) -> _Edge:
-    positions, edges = profile.positions[profile.met], []
-    for side, face in zip((1, -1), profile.faces[:, profile.met], strict=True):
-        slope, intercept, scatter = _robust_line(positions, face, tolerance=profile.step)
+    cuts, edges = np.flatnonzero(profile.met), []
+    cuts = cuts[:: len(cuts) // FITTED_CUTS + 1]
+    for side, face in zip((1, -1), profile.faces[:, cuts], strict=True):
+        slope, intercept, scatter = _robust_line(profile.positions[cuts], face, tolerance=profile.step)
         turn = float(np.arctan(slope))
         edges.append(_Edge(profile.angle + turn, intercept * np.cos(turn), scatter, side))
     return min(edges, key=lambda edge: edge.scatter)
@@ -135,7 +138,9 @@ def _robust_line(x: np.ndarray, y: np.ndarray, *, tolerance: float) -> tuple[flo
         misses = np.abs(y - slope * x - intercept)
         scatter = 1.4826 * np.median(misses)
         near = misses <= 3 * scatter + tolerance
-        slope, intercept = np.polyfit(x[near], y[near], 1)
+        spread = x[near] - x[near].mean()
+        slope = (spread * y[near]).sum() / (spread**2).sum()
+        intercept = np.mean(y[near] - slope * x[near])
     return float(slope), float(intercept), float(scatter)
 
 

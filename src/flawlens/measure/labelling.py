@@ -25,10 +25,6 @@ class Regions:
     region: np.ndarray
     evidence: np.ndarray
 
-    def in_specks(self, min_area: np.ndarray) -> np.ndarray:
-        """Which runs are part of a region with fewer pixels than `min_area` gives for its class."""
-        return np.bincount(self.region, self.runs.length)[self.region] < min_area[self.class_number]
-
 
 def find_regions(mask: Pixels, probabilities: Pixels | None = None, *, block_size: int = BLOCK_SIZE) -> Regions:
     """Pixels of one class are connected through faces, edges and corners. Regions are numbered in reading order."""

@@ -1,6 +1,7 @@
 """Cut through a set of flaws at right angles to a line, one pixel apart."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,11 +23,11 @@ class Profile:
     positions: np.ndarray
     faces: np.ndarray
 
-    @property
+    @cached_property
     def widths(self) -> np.ndarray:
         return np.nan_to_num(self.faces[1] - self.faces[0])
 
-    @property
+    @cached_property
     def met(self) -> np.ndarray:
         return ~np.isnan(self.faces[0])
 

@@ -1,7 +1,6 @@
 """Measure each connected flaw of a mask."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from flawlens.errors import ImageError
 from flawlens.findings import Finding
 from flawlens.measure.labelling import BLOCK_SIZE, find_regions
 from flawlens.measure.moments import degrees, direction, moments, pitch_and_unit, projected
-from flawlens.measure.runs import Runs, group_starts
+from flawlens.measure.runs import Runs, batches, group_starts
 from flawlens.measure.silhouettes import Silhouettes
 from flawlens.measure.skeleton import measure_skeletons
 from flawlens.scan import Pixels
@@ -20,25 +19,17 @@ BATCH_PIXELS = 100_000
 
 
 def measure_regions(
-    mask: Pixels,
-    probabilities: Pixels | None = None,
-    *,
-    spacing: Spacing | None,
-    block_size: int = BLOCK_SIZE,
-    min_area: Sequence[int] | None = None,
+    mask: Pixels, probabilities: Pixels | None = None, *, spacing: Spacing | None, block_size: int = BLOCK_SIZE
 ) -> list[Finding]:
     """One finding per 8-connected region of one class, in reading order. The result does not depend on `block_size`.
 
     `mask` (y, x) holds class numbers; `probabilities` (class - 1, y, x) are scaled to 0..255, and without them every
-    score is 1. Regions of class c with fewer than `min_area[c]` pixels are left out.
+    score is 1.
     """
     if len(mask.shape) != 2:
         raise ImageError(f"Flaws are measured in 2D masks, not in shape {mask.shape}. Give the slices one by one.")
     regions = find_regions(mask, probabilities, block_size=block_size)
     order = np.argsort(regions.region, kind="stable")
-    if min_area is not None:
-        order = order[~regions.in_specks(np.asarray(min_area))[order]]
-
     runs, first = regions.runs[order], group_starts(regions.region[order])
     pixels = np.add.reduceat(runs.length, first)
     class_numbers = regions.class_number[order][first].tolist()
@@ -48,11 +39,11 @@ def measure_regions(
     touches_border = ((start == 0) | (stop == mask.shape)).any(axis=1).astype(int)
 
     measures: list[dict[str, float]] = []
-    bounds = np.append(first, len(runs))
-    for low, high in pairwise([*group_starts(np.cumsum(pixels) // BATCH_PIXELS), len(first)]):
-        flaw = np.repeat(np.arange(high - low), np.diff(bounds[low : high + 1]))
-        columns = _measure(runs[bounds[low] : bounds[high]], flaw, spacing)
-        columns["touches_border"] = touches_border[low:high]
+    run_counts = np.diff(first, append=len(runs))
+    for batch in batches(pixels, BATCH_PIXELS):
+        flaw = np.repeat(np.arange(batch.stop - batch.start), run_counts[batch])
+        columns = _measure(runs[first[batch.start] : first[batch.start] + len(flaw)], flaw, spacing)
+        columns["touches_border"] = touches_border[batch]
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         measures += (dict(zip(columns, row, strict=True)) for row in rows)
     return list(map(Finding, class_numbers, scores, map(tuple, start.tolist()), map(tuple, stop.tolist()), measures))
@@ -62,7 +53,8 @@ def drop_specks(mask: np.ndarray, min_area: Sequence[int]) -> None:
     """Turn regions of class c with fewer than `min_area[c]` pixels into background, in place, in 2D or 3D."""
     if max(min_area) > 1:
         regions = find_regions(mask)
-        specks = regions.runs[regions.in_specks(np.asarray(min_area))]
+        area = np.bincount(regions.region, regions.runs.length)[regions.region]
+        specks = regions.runs[area < np.asarray(min_area)[regions.class_number]]
         mask[np.unravel_index(specks.positions(), regions.padded_shape)] = 0
 
 

@@ -6,6 +6,7 @@ the same however the mask was cut into blocks. All measures are computed from th
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,6 +23,13 @@ def ranges(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def group_starts(keys: np.ndarray) -> np.ndarray:
     """Where each stretch of equal `keys`, which are not negative, begins."""
     return np.flatnonzero(np.diff(keys, prepend=-1))
+
+
+def batches(costs: np.ndarray, budget: int) -> list[slice]:
+    """Cut a sequence into stretches that cost about `budget` each. An item that costs more stands alone."""
+    dear = np.flatnonzero(costs > budget)
+    cuts = np.sort(np.concatenate([group_starts(np.cumsum(costs) // budget), dear, dear + 1, [len(costs)]]))
+    return [slice(low, high) for low, high in pairwise(cuts.tolist()) if low < high]
 
 
 def connect(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:

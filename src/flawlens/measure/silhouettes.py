@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from flawlens.measure.runs import Runs, connect, group_starts, ranges
+from flawlens.measure.runs import Runs, batches, connect, group_starts, ranges
 
 COMPASS = np.array([(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)])
 """The eight neighbours as (y, x), clockwise from north."""
+ROWS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +66,9 @@ class Silhouettes:
         clearance = np.empty(len(points))
         pending, rows = np.arange(len(points)), (guess / self.pitch[0]).astype(np.int64) + 1
         while len(pending):
-            clearance[pending] = found = self._clearance_within(points[pending], rows)
-            unsure = found > rows * self.pitch[0]
+            for batch in batches(rows, ROWS_AT_ONCE):
+                clearance[pending[batch]] = self._clearance_within(points[pending[batch]], rows[batch])
+            unsure = clearance[pending] > rows * self.pitch[0]
             pending, rows = pending[unsure], 2 * rows[unsure]
         return clearance
 

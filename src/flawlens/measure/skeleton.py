@@ -29,9 +29,14 @@ class _Branches:
 
 
 def measure_skeletons(shapes: Silhouettes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each flaw: the length of its skeleton out to the outline, its branches, and its largest inscribed circle."""
+    """For each flaw: the length of its skeleton out to the outline, its branches, and its largest inscribed circle.
+
+    All three are NaN for a flaw that is too intricate to thin.
+    """
     shapes = shapes.without_pinholes()
-    skeleton = thin(shapes)
+    if (skeleton := thin(shapes)) is None:
+        unknown = np.full(len(shapes), np.nan)
+        return unknown, unknown, unknown
     radius = shapes.clearance(skeleton.points, 0.7 * shapes.thickness[skeleton.flaw])
     # Longer chords for thick flaws keep the skeleton from following the roughness of the outline.
     chord_steps = np.maximum(1.5 * shapes.thickness / (skeleton.cell * shapes.pitch).mean(axis=1), SHORTEST_CHORD)

@@ -9,6 +9,8 @@ from flawlens.measure.silhouettes import COMPASS, Silhouettes
 
 CELLS_ACROSS = 5
 """Thick flaws are thinned on coarser cells, about this many across, so that time follows outline and not area."""
+MOST_CELLS = 8_000_000
+"""Thinning takes up to about 300 bytes a cell. Only a phase that percolates through a very large scan has more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +26,13 @@ class Skeleton:
     cell: np.ndarray
 
 
-def thin(shapes: Silhouettes) -> Skeleton:
+def thin(shapes: Silhouettes) -> Skeleton | None:
+    """None when the flaws have more than `MOST_CELLS`."""
     cell = np.maximum(shapes.thickness[:, None] / (CELLS_ACROSS * shapes.pitch), 1).astype(np.int64)
-    positions, stride = _coarsened(shapes, cell).positions(), shapes.runs.stride
+    cells = _coarsened(shapes, cell)
+    if cells.length.sum() > MOST_CELLS:
+        return None
+    positions, stride = cells.positions(), cells.stride
     positions = positions[_survivors(_neighbours(positions, stride))]
     row, x = np.divmod(positions, stride)
     flaw = shapes.flaw_in(row)

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from flawlens.errors import UsageError
-from flawlens.findings import Inspection
+from flawlens.findings import Band, Inspection
 from flawlens.formats.masks import write_image, write_mask
 from flawlens.formats.tables import write_table
 from flawlens.report.records import RESULTS_FILE, ImageResult, Record, part_rows
 from flawlens.scan import Scan
 
 FORMAT_VERSION = 1
-REPORT_FILE = "report.html"
 EXPORTS = ("coco", "labelme")
 IMAGE_COLUMNS = ("image", "verdict", "class", "score", "error", "reason")
 FINDING_COLUMNS = ("image", "class", "score", "x_min", "y_min", "x_max", "y_max")
@@ -48,13 +47,11 @@ class ResultsFolder:
         files: Record = {"mask": f"masks/{stem}.png"}
         write_mask(self._path(files["mask"]), inspection.mask, spacing=inspection.spacing)
         if self._probabilities:
-            # With several classes each gets a folder, named by its number because its name may be no file name.
             for number, plane in enumerate(inspection.probabilities, start=1):
-                folder = "probabilities" if len(inspection.probabilities) == 1 else f"probabilities/{number}"
-                write_image(self._path(f"{folder}/{stem}.png"), plane, spacing=inspection.spacing)
-        if inspection.bands:
-            files["profile"] = f"profiles/{stem}.csv"
-            self._write_profiles(self._path(files["profile"]), inspection)
+                path = self._class_path("probabilities", number, f"{stem}.png")
+                write_image(path, plane, spacing=inspection.spacing)
+        for band in inspection.bands:
+            _write_profile(self._class_path("profiles", band.class_number, f"{stem}.csv"), band)
         if self._export:
             files["export"] = self._write_for_correction(stem, scan, inspection)
         return files
@@ -95,6 +92,10 @@ class ResultsFolder:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
+    def _class_path(self, folder: str, class_number: int, name: str) -> Path:
+        """With several classes each gets a folder, named by its number because its name may be no file name."""
+        return self._path(f"{folder}/{class_number}/{name}" if len(self._classes) > 2 else f"{folder}/{name}")
+
     def _records(self) -> Iterator[Record]:
         with self._spool.open(encoding="utf-8") as spool:
             yield from map(json.loads, spool)
@@ -104,16 +105,6 @@ class ResultsFolder:
 
     def _write_table(self, name: str, columns: Iterable[str], rows: Iterable[Record]) -> None:
         write_table(self._root / name, list(columns), rows)
-
-    def _write_profiles(self, path: Path, inspection: Inspection) -> None:
-        unit = inspection.bands[0].unit
-        columns = ["class", f"position_{unit}", f"width_{unit}"]
-        rows = (
-            (self._classes[band.class_number], *point)
-            for band in inspection.bands
-            for point in np.column_stack([band.positions, band.widths]).astype(float).round(9).tolist()
-        )
-        write_table(path, columns, rows)
 
     def _write_for_correction(self, stem: str, scan: Scan, inspection: Inspection) -> str:
         """The image goes beside its labels, so that a labelling tool opens the folder and `train` takes it back."""
@@ -131,6 +122,12 @@ class ResultsFolder:
 
             write_labelme(self._path(f"labelme/{stem}.json"), self._root / name, inspection.mask, self._classes)
         return name
+
+
+def _write_profile(path: Path, band: Band) -> None:
+    # One formatting call for the whole table: row by row, this took as long as measuring the image.
+    numbers = tuple(np.column_stack([band.positions, band.widths]).ravel().tolist())
+    path.write_text(f"position_{band.unit},width_{band.unit}\n" + "%.7g,%.5g\n" * len(band.widths) % numbers, "ascii")
 
 
 def _json(value: Any, *, indent: int | None = None) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from flawlens.evaluation.segmentation import caveats, score_table, stated
+from flawlens.evaluation.wording import caveats, score_table, stated
 from flawlens.report import charts
 from flawlens.report.page import write_page
 from flawlens.report.pictures import css_colour

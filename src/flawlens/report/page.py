@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from flawlens.version import __version__
 
+REPORT_FILE = "report.html"
 NO_VALUE = "–"
 TEMPLATES = Path(__file__).with_name("templates")
 

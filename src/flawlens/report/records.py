@@ -38,8 +38,19 @@ class ImageResult:
 
     @classmethod
     def of(cls, record: Record, inspection: Inspection | None, comparison: ImageScore | None) -> "ImageResult":
-        keys = ("image", "verdict", "class", "score", "error", "reason", "part", "totals", "pixel_hash")
-        return cls(*map(record.get, keys), inspection, comparison)  # type: ignore[arg-type, call-arg]
+        return cls(
+            record["image"],
+            record["verdict"],
+            record["class"],
+            record["score"],
+            record["error"],
+            record["reason"],
+            record["part"],
+            record["totals"],
+            record.get("pixel_hash"),
+            inspection,
+            comparison,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +102,7 @@ def describe_inspection(scan: Scan, inspection: Inspection, classes: Sequence[st
         "class": classes[main],
         "score": round(max(scores) if scores else int(inspection.probabilities.max()) / 255, 4),
         "error": None,
-        "reason": " ".join(inspection.doubts) or None,
+        "reason": "; ".join(inspection.doubts) or None,
         "shape": scan.grid,
         "spacing_mm": inspection.spacing,
         "notes": scan.notes,
@@ -99,6 +110,11 @@ def describe_inspection(scan: Scan, inspection: Inspection, classes: Sequence[st
         "findings": [_finding_row(finding, classes) for finding in inspection.findings],
         "bands": [{"class": classes[band.class_number]} | _tidy(band.measures) for band in inspection.bands],
     }
+
+
+def describe_failure(message: str) -> Record:
+    empty: Record = {"totals": {}, "findings": [], "bands": []}
+    return {"verdict": "error", "class": None, "score": None, "error": message, "reason": None} | empty
 
 
 def _finding_row(finding: Finding, classes: Sequence[str]) -> Record:

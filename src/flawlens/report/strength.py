@@ -9,12 +9,11 @@ import numpy as np
 from flawlens.formats.tables import write_table
 from flawlens.measure.strength import CONFIDENCE, Calibration, Specimen, Study
 from flawlens.report import charts
-from flawlens.report.page import number, write_page
+from flawlens.report.page import REPORT_FILE, number, write_page
 from flawlens.report.records import Record
 from flawlens.version import __version__
 
 FORMAT_VERSION = 1
-REPORT_FILE = "report.html"
 
 
 def summarise(study: Study, calibration: Calibration) -> Record:
@@ -124,7 +123,7 @@ def _charts(summary: Record, calibration: Calibration) -> dict[str, str]:
     strengths = [row["strength"] for row in summary["specimens"] if row["status"] == "tested"]
     dots, lines = {"tested": (calibration.values, strengths)}, {}
     if calibration.predicts:
-        x = np.linspace(*summary["tested_range"], 60)
+        x = np.linspace(calibration.values.min(), calibration.values.max(), 60)
         y, margin = relation(x), calibration.margin(x)
         lines = {"fit": (x, y), "upper limit": (x, y + margin), "lower limit": (x, y - margin)}
     colours = {"fit": charts.PALETTE[1]} | dict.fromkeys(("upper limit", "lower limit", "exact"), "#aab4bf")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flawlens.evaluation.segmentation import caveats, score_table, stated
+from flawlens.evaluation.wording import caveats, score_table, stated
 from flawlens.inference.card import ModelCard
 from flawlens.report import charts
 from flawlens.report.page import write_page

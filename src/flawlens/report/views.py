@@ -44,7 +44,8 @@ class Viewer:
         windows = [(tuple(slice(0, length) for length in scan.grid), scale)]
 
         faults = _faults(comparison) if comparison else []
-        close_ups, spent = [], 0
+        close_ups: list[dict[str, Any]] = []
+        spent = 0
         for mark in _worth_a_look(inspection, faults, 12 if self.image_count <= 200 else 4):
             window = _around(mark, scan.grid)
             if scale < 1:

@@ -1,0 +1,80 @@
+"""A summary of scores as people read it, in the terminal and on pages."""
+
+from collections.abc import Mapping
+from itertools import zip_longest
+from typing import Any
+
+from flawlens.evaluation.segmentation import FEWEST_FOR_INTERVALS, SIZE_STEPS
+
+
+def score_table(summary: Mapping[str, Any]) -> dict[str, list[str]]:
+    """What people are shown: score name -> its text for each class, with the interval in brackets."""
+    size = summary["size_unit"].replace("2", "²").replace("3", "³")
+    width = summary["width_unit"]
+    per_class = summary["classes"].values()
+    rows = {
+        "IoU": ("iou", ".3f"),
+        "Dice": ("dice", ".3f"),
+        f"F1 within {summary['tolerance_px']} px": ("f1", ".3f"),
+        "Flaws found": ("found", "d"),
+        "Flaws missed": ("missed", "d"),
+        "Share found": ("found_share", ".0%"),
+        "False calls per image": ("false_calls_per_image", ".2f"),
+        f"Area error per found flaw, {size}": ("size_error", "g"),
+        "Area error, relative": ("relative_size_error", ".1%"),
+        f"Area bias per found flaw, {size}": ("size_bias", "+g"),
+    }
+    if any(scores["bands"] for scores in per_class):
+        rows |= {
+            f"Band width error, {width}": ("band_width_error", "g"),
+            f"Band width bias, {width}": ("band_width_bias", "+g"),
+            "Bands missed": ("bands_missed", "d"),
+        }
+    table = {label: [stated(scores, key, form) for scores in per_class] for label, (key, form) in rows.items()}
+    for step, (least, beyond) in enumerate(zip_longest(SIZE_STEPS, SIZE_STEPS[1:])):
+        bins = [scores["found_by_size"][step] for scores in per_class]
+        if any(counts["flaws"] for counts in bins):
+            label = f"Found among flaws of {least} {f'to {beyond - 1} px' if beyond else 'px and more'}"
+            table[label] = [f"{counts['found']} of {counts['flaws']}" if counts["flaws"] else "–" for counts in bins]
+    return table
+
+
+def stated(scores: Mapping[str, Any], key: str, form: str) -> str:
+    """One score of a summary, or of one of its classes, with its interval."""
+    if scores[key] is None:
+        return "–"
+    low, high = scores["intervals"].get(key, (None, None))
+
+    def text(value: float) -> str:
+        # Rounding first gives three figures without turning 1234 into 1.23e+03.
+        return format(float(f"{value:.3g}") if form.endswith("g") else value, form)
+
+    return text(scores[key]) + ("" if low is None else f" ({text(low)} to {text(high)})")
+
+
+def caveats(summary: Mapping[str, Any]) -> list[str]:
+    """What a reader must know to weigh the scores."""
+    units = f"{summary['groups']} {'group' if summary['groups'] < summary['images'] else 'image'}"
+    units += "s" * (summary["groups"] > 1)
+    if summary["groups"] < FEWEST_FOR_INTERVALS:
+        notes = [f"No intervals: {units} cannot show how much the scores vary ({FEWEST_FOR_INTERVALS} are needed)."]
+    else:
+        rough = "; with so few they are rough and tend to be too narrow" if summary["groups"] < 20 else ""
+        notes = [f"In brackets: 95% intervals from resampling the {units}{rough}."]
+        notes.append("A score that did not vary between them has no interval, which does not make it certain.")
+    return notes + [
+        f"The labels hold no {name}: only its false calls are counted, and it is left out of the mean IoU."
+        for name, scores in summary["classes"].items()
+        if not scores["flaws"]
+    ]
+
+
+def describe(summary: Mapping[str, Any]) -> str:
+    """A summary as text for the terminal."""
+    rows = [["", *summary["classes"]], *([label, *cells] for label, cells in score_table(summary).items())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    headline = (
+        f"Mean IoU {stated(summary, 'mean_iou', '.3f')}, pixel accuracy {stated(summary, 'pixel_accuracy', '.4f')}"
+    )
+    return "\n".join([headline, *table, *caveats(summary)])
