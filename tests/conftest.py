@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from hypothesis import settings
+from specimens import QUICK, write_spotted
 
+import flawlens
 from flawlens.cli import main
 from flawlens.inference.card import GRAPH_FILE, REFERENCE_FILE, Geometry, ModelCard
 from flawlens.inference.normalisation import Normalisation
@@ -66,3 +68,10 @@ def dark_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dark-model")
     write_model(folder, card, {GRAPH_FILE: graph.SerializeToString(), REFERENCE_FILE: reference})
     return folder
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """The default network, trained briefly on two classes of spots. Its data are in the folder beside it."""
+    folder = tmp_path_factory.mktemp("trained")
+    return flawlens.train(write_spotted(folder / "data", classes=2), folder / "model", steps=120, config=QUICK)
