@@ -29,6 +29,11 @@ def diagonal_cracks(side):
     return mask
 
 
+def porous(side):
+    field = np.random.default_rng(0).integers(0, 256, (side // 12, side // 12), dtype=np.uint8)
+    return (cv2.resize(field, (side, side), interpolation=cv2.INTER_CUBIC) > 100).view(np.uint8)
+
+
 def large_scan():
     mask, rng = np.zeros((20_000, 20_000), np.uint8), np.random.default_rng(0)
     cv2.circle(mask, (6000, 6000), 5000, 2, -1)
@@ -79,6 +84,8 @@ if __name__ == "__main__":
         report_cost("specks", specks(count))
     for side in (2000, 6000):
         report_cost(f"diagonal cracks, {side} x {side}", diagonal_cracks(side))
+    for side in (1000, 3000):
+        report_cost(f"one porous phase, {side} x {side}", porous(side))
     report_cost("pores, cracks and a disc, 20,000 x 20,000", large_scan())
     for width in (2, 9, 30):
         report_error(200, width)

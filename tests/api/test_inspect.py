@@ -188,3 +188,26 @@ def test_an_interruption_leaves_nothing_behind(dark_model, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         flawlens.inspect(replace(model, predictor=interrupted), [plate()] * 9, tmp_path / "out")
     assert (list(tmp_path.iterdir()), threading.active_count()) == ([], threads)
+
+
+def test_a_data_bar_is_not_inspected(dark_model):
+    image = plate()
+    image[50:] = 0
+    [result] = flawlens.inspect(dark_model, flawlens.Scan(image, databar_rows=10)).images
+    assert (result.totals["findings"], result.totals["area_percent"]) == (1, 5)
+
+
+def test_masks_and_maps_carry_the_pixel_size(dark_model, tmp_path):
+    flawlens.inspect(dark_model, plate(), tmp_path / "out", spacing="8.696um", probabilities=True)
+    for folder in ("masks", "probabilities"):
+        assert flawlens.read(tmp_path / "out" / folder / "array-0.png").spacing == (0.008696, 0.008696)
+
+
+def test_a_full_disk_gets_a_message_and_leaves_nothing_behind(dark_model, tmp_path, monkeypatch):
+    def full(*given):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(batch.ResultsFolder, "add", full)
+    with pytest.raises(UsageError, match="No space left"):
+        flawlens.inspect(dark_model, plate(), tmp_path / "out")
+    assert list(tmp_path.iterdir()) == []

@@ -43,6 +43,12 @@ def test_unequal_spacing():
     assert [band.measures[name] for name in names] == pytest.approx([4, 1.5 / np.sqrt(2), 4, 30], rel=0.02)
 
 
+def test_positions_count_from_the_border_of_the_image():
+    mask = np.zeros((200, 400))
+    mask[80:100, 60:] = 1
+    np.testing.assert_allclose(bands(mask)[0].positions, np.arange(60, 400) + 0.5)
+
+
 @pytest.mark.parametrize("upright", [False, True])
 def test_gaps_have_width_zero_and_the_profile_runs_in_reading_order(upright):
     widths = np.repeat([10, 0, 30, 20, 0, 0, 12, 16], 50)

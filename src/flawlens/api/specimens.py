@@ -21,7 +21,6 @@ from flawlens.measure.strength import Specimen, Study
 from flawlens.report.folder import FORMAT_VERSION
 from flawlens.report.records import RESULTS_FILE
 
-MEASURE = re.compile(r"width_|area_per_length_")
 STRENGTH_HEADING = re.compile(r"strength|stress")
 GROUP_HEADING = re.compile(r"(group|specimen|part|sample)([\W_]*(id|name|no|number))?\W*")
 NOT_TESTED = {"", "-", "–", "na", "n/a", "#n/a", "nan"}
@@ -93,7 +92,7 @@ def _band_measures(
         elif band is None:
             left_out[image.image] = "no band found"
         else:
-            measures[image.image] = {key: value for key, value in band if MEASURE.match(key)}
+            measures[image.image] = {key: value for key, value in band if key.startswith("width_")}
     by_units = {tuple(own): name for name, own in measures.items()}
     if len(by_units) > 1:
         raise UsageError(

@@ -6,9 +6,8 @@ import numpy as np
 
 from flawlens.errors import ImageError
 from flawlens.evaluation.segmentation import ImageScore, score_image
-from flawlens.findings import Inspection
+from flawlens.findings import Band, Inspection
 from flawlens.measure.edges import measure_bands
-from flawlens.measure.regions import measure_regions
 from flawlens.scan import Scan
 
 
@@ -18,6 +17,7 @@ class Comparison:
 
     truth: np.ndarray
     valid: np.ndarray | None
+    true_bands: list[Band]
     score: ImageScore
 
     @property
@@ -52,12 +52,7 @@ def compare(
         inspection.mask, truth, valid, class_count=class_count, tolerance=tolerance, spacing=inspection.spacing
     )
     # The true width of a band is unknown where part of it may be unlabelled.
-    if fully_labelled:
-        true_flaws = measure_regions(truth, None, spacing=inspection.spacing)
-        widths = {band.class_number: float(np.nanmean(band.widths)) for band in inspection.bands}
-        pairs = {
-            band.class_number: (float(np.nanmean(band.widths)), widths.get(band.class_number))
-            for band in measure_bands(truth, true_flaws, spacing=inspection.spacing)
-        }
-        score = replace(score, band_widths=pairs)
-    return Comparison(truth, valid, score)
+    true_bands = measure_bands(truth, spacing=inspection.spacing) if fully_labelled else []
+    called = {band.class_number: float(band.widths.mean()) for band in inspection.bands}
+    widths = {band.class_number: (float(band.widths.mean()), called.get(band.class_number)) for band in true_bands}
+    return Comparison(truth, valid, true_bands, replace(score, band_widths=widths))

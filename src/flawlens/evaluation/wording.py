@@ -24,19 +24,25 @@ def score_table(summary: Mapping[str, Any]) -> dict[str, list[str]]:
         "Area error, relative": ("relative_size_error", ".1%"),
         f"Area bias per found flaw, {size}": ("size_bias", "+g"),
     }
-    if any(scores["bands"] for scores in per_class):
+    has_bands = any(scores["bands"] for scores in per_class)
+    if has_bands:
         rows |= {
             f"Band width error, {width}": ("band_width_error", "g"),
             f"Band width bias, {width}": ("band_width_bias", "+g"),
-            "Bands missed": ("bands_missed", "d"),
         }
     table = {label: [stated(scores, key, form) for scores in per_class] for label, (key, form) in rows.items()}
+    if has_bands:
+        table["Bands found"] = [_out_of(s["bands"] - s["bands_missed"], s["bands"]) for s in per_class]
     for step, (least, beyond) in enumerate(zip_longest(SIZE_STEPS, SIZE_STEPS[1:])):
         bins = [scores["found_by_size"][step] for scores in per_class]
         if any(counts["flaws"] for counts in bins):
             label = f"Found among flaws of {least} {f'to {beyond - 1} px' if beyond else 'px and more'}"
-            table[label] = [f"{counts['found']} of {counts['flaws']}" if counts["flaws"] else "–" for counts in bins]
+            table[label] = [_out_of(counts["found"], counts["flaws"]) for counts in bins]
     return table
+
+
+def _out_of(found: int, total: int) -> str:
+    return f"{found} of {total}" if total else "–"
 
 
 def stated(scores: Mapping[str, Any], key: str, form: str) -> str:

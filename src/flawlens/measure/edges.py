@@ -36,22 +36,22 @@ class _Edge:
     side: int
 
 
-def measure_bands(mask: Pixels, findings: Sequence[Finding], *, spacing: Spacing | None) -> list[Band]:
+def measure_bands(mask: Pixels, findings: Sequence[Finding] | None = None, *, spacing: Spacing | None) -> list[Band]:
     """The width profile of each class of `mask` (y, x) that runs along a straight edge; at most one per class.
 
     Width is measured at right angles to the edge, from one face of the band to the other. A gap has width zero,
-    unless another class, such as a crack, has made it.
+    unless another class, such as a crack, has made it. The mask's `findings` only save time, when they are small.
     """
-    lengths: dict[int, float] = {}
-    for finding in findings:
-        reach = sum(finding.stop) - sum(finding.start)
-        lengths[finding.class_number] = lengths.get(finding.class_number, 0) + reach
-    candidates = sorted(number for number, reach in lengths.items() if reach >= MIN_SPAN * MIN_COVER * min(mask.shape))
-    if not candidates:
+    if findings is not None and not _may_form_bands(findings, mask.shape):
         return []
     regions = find_regions(mask)
-    bands = (_band(regions, number, mask.shape, spacing) for number in candidates)
+    present = np.flatnonzero(np.bincount(regions.class_number)).tolist()
+    bands = (_band(regions, number, mask.shape, spacing) for number in present)
     return [band for band in bands if band is not None]
+
+
+def _may_form_bands(findings: Sequence[Finding], grid: tuple[int, ...]) -> bool:
+    return sum(sum(finding.stop) - sum(finding.start) for finding in findings) >= MIN_SPAN * MIN_COVER * min(grid)
 
 
 def _band(regions: Regions, class_number: int, grid: tuple[int, ...], spacing: Spacing | None) -> Band | None:
@@ -94,7 +94,8 @@ def _band(regions: Regions, class_number: int, grid: tuple[int, ...], spacing: S
         "gap_fraction": np.mean(widths == 0),
         "orientation_deg": degrees(angle),
     }
-    positions = (np.arange(len(widths)) + 0.5) * profile.step
+    # Counted from where the image begins, so that a place can be found again and two masks can be compared.
+    positions = profile.positions[whole] - np.minimum(direction(profile.angle) * pitch * grid, 0).sum()
     return Band(class_number, unit, positions, widths, {name: float(value) for name, value in measures.items()})
 
 

@@ -92,8 +92,6 @@ def _prediction(specimen: Specimen, calibration: Calibration) -> Record:
 
 def _label(measure: str) -> str:
     """width_mean_mm becomes "mean width (mm)"."""
-    if measure.startswith("area_per_length_"):
-        return f"area per length ({'px' if measure.endswith('_px') else 'mm²/mm'})"
     _, statistic, unit = measure.split("_")
     names = {"mean": "mean", "deviation": "deviation of the", "p95": "95th-percentile", "max": "maximum"}
     return f"{names[statistic]} width ({unit})"

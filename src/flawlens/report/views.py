@@ -11,7 +11,7 @@ import numpy as np
 
 from flawlens.blocks import Window
 from flawlens.evaluation.comparison import Comparison
-from flawlens.findings import Inspection
+from flawlens.findings import Band, Inspection
 from flawlens.report import charts
 from flawlens.report.pictures import css_colour, data_uri, scaled, shrink, shrink_marks, stencil, viewable
 from flawlens.scan import Scan
@@ -40,6 +40,7 @@ class Viewer:
     def view(self, scan: Scan, inspection: Inspection, comparison: Comparison | None) -> View:
         budget = min(PAGE_PIXELS // min(self.image_count, MOST_PICTURES), LARGEST_PICTURE)
         scale = min(1, math.sqrt(budget / math.prod(scan.grid)), LONGEST_SIDE / max(scan.grid))
+        scale = 1 if scale > 0.9 else scale  # Resampling would blur more than it saves.
         photo = viewable(np.asarray(scan))
         windows = [(tuple(slice(0, length) for length in scan.grid), scale)]
 
@@ -60,7 +61,7 @@ class Viewer:
             "pictures": [self._layers(photo, inspection, comparison, *window) for window in windows],
             "faults": faults,
             "closeUps": close_ups,
-            "profile": self._profile(inspection) if inspection.bands else None,
+            "profile": self._profile(inspection.bands, comparison.true_bands if comparison else []),
         }
 
     def _layers(
@@ -89,16 +90,21 @@ class Viewer:
             layers["unlabelled"] = stencil(shrink_marks(comparison.valid[window], size) == 0)
         return layers
 
-    def _profile(self, inspection: Inspection) -> str:
-        unit, points = inspection.bands[0].unit, 1200 if self.image_count <= 100 else 120
+    def _profile(self, called: Sequence[Band], true: Sequence[Band]) -> str | None:
+        if not called:
+            return None
+        bands = {f"{self.classes[band.class_number]}, as labelled": band for band in true}
+        colours = dict.fromkeys(bands, "#5b6877")
+        for band in called:
+            name = self.classes[band.class_number]
+            bands[name], colours[name] = band, css_colour(band.class_number)
+        points = 1200 if self.image_count <= 100 else 120
+        curves = {name: charts.envelope(np.array([b.positions, b.widths]), points) for name, b in bands.items()}
         return charts.line(
-            {
-                self.classes[band.class_number]: tuple(charts.envelope(np.array([band.positions, band.widths]), points))
-                for band in inspection.bands
-            },
-            x_label=f"position along the edge ({unit})",
-            y_label=f"band width ({unit})",
-            colours={self.classes[band.class_number]: css_colour(band.class_number) for band in inspection.bands},
+            {name: (positions, widths) for name, (positions, widths) in curves.items()},
+            x_label=f"position along the edge ({called[0].unit})",
+            y_label=f"band width ({called[0].unit})",
+            colours=colours,
             size=(1180, 200),
         )
 

@@ -41,7 +41,7 @@ class Drawing {
 
   paste(context, image, box) {
     const place = this.place(box);
-    context.imageSmoothingEnabled = place[2] < 3 * image.width;
+    context.imageSmoothingEnabled = place[2] < (context === this.context ? 4 : 1.5) * image.width;
     context.imageSmoothingQuality = "high";
     context.drawImage(image, ...place);
   }

@@ -25,7 +25,7 @@ const viewer = { mode: "overlay" };
 function canvasSize(zoomed = viewer.camera) {
   const [, , width, height] = viewer.view.pictures[0].box;
   const across = byId("picture").clientWidth;
-  return [across, Math.min(Math.max((across * height) / width, zoomed ? 420 : 100), 720)];
+  return [across, Math.min(Math.max((across * height) / width, zoomed ? 420 : 100), 720, Math.max(innerHeight - 180, 320))];
 }
 
 function drawPicture() {
@@ -184,6 +184,7 @@ for (const [name, { columns, rows }] of Object.entries(tables).filter(([, { rows
     cells: {
       thumbnail,
       image: (row) => element("span", {}, row.image, element("small", {}, row.remark ?? "")),
+      touches_border: (row) => (row.touches_border ? "yes" : "no"),
       verdict: (row) => badge(row.verdict),
       class: (row) => Object.hasOwn(data.colours, row.class)
         ? element("span", { style: "white-space:nowrap" }, element("i", { className: "swatch", style: `background:${data.colours[row.class]}` }), row.class)
