@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from flawlens.datasets.catalogue import fold
+from flawlens.datasets.legend import canonical
 from flawlens.errors import UsageError
 from flawlens.formats.labels.documents import read_lines
+from flawlens.formats.labels.raster import LINE_WIDTH
 from flawlens.formats.labels.registry import FORMATS
 from flawlens.formats.labels.yolo import read_names
 
@@ -26,7 +28,7 @@ class Choices:
     names: tuple[str, ...] = ()
     source: str | None = None
     readings: frozenset[str] = frozenset()
-    line_width: int | None = None
+    line_width: int = LINE_WIDTH
 
 
 def parse_choices(text: str | None, class_files: list[Path]) -> Choices:
@@ -47,10 +49,11 @@ def parse_choices(text: str | None, class_files: list[Path]) -> Choices:
             )
     if {"per-folder", "one-class"} <= readings:
         raise UsageError("--labels holds both per-folder and one-class. Keep one of them.")
-    width = meanings.pop("line-width", None)
-    if width is not None and not re.fullmatch("[1-9][0-9]{0,2}", width):
-        raise UsageError(f"--labels line-width={width} is not a width. Give 1 to 999 pixels.")
-    return Choices(meanings, names, source, frozenset(readings), int(width) if width else None)
+    width = meanings.pop("line-width", str(LINE_WIDTH))
+    if not re.fullmatch("[0-9]{0,2}[13579]", width):
+        raise UsageError(f"--labels line-width={width} cannot be drawn. Give an odd number of pixels, from 1 to 999.")
+    meanings = {key: canonical(name) for key, name in meanings.items()}
+    return Choices(meanings, tuple(map(canonical, names)), source, frozenset(readings), int(width))
 
 
 def _read_class_files(paths: list[Path]) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -67,8 +70,10 @@ def _read_class_file(path: Path) -> tuple[dict[str, str], tuple[str, ...]]:
         return {}, read_names(path)
     meanings, names = {}, []
     for _, line in read_lines(path):
+        if line.startswith("#") and not re.match(r"#[0-9a-fA-F]{6}\s*=", line):
+            continue
         if pair := re.fullmatch(r"([^=]+?)\s*=\s*(.+)", line) or re.fullmatch(r"(\d+)\s*[:,;\s]\s*(\D.*)", line):
             meanings[fold(pair[1])] = pair[2]
-        elif not line.startswith("#"):
+        else:
             names.append(line)
     return meanings, tuple(names)

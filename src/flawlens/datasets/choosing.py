@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
+from flawlens.datasets.catalogue import class_folder
 from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.from_classes import from_classes
 from flawlens.datasets.from_masks import from_masks
 from flawlens.datasets.from_shapes import from_shapes
 from flawlens.datasets.label_files import LabelFiles, read_label_files, tie_to_images
 from flawlens.datasets.legend import BACKGROUND
-from flawlens.datasets.problems import counted
-from flawlens.datasets.source import Source, class_folder
+from flawlens.datasets.problems import counted, some
+from flawlens.datasets.source import Source
 from flawlens.errors import UsageError
 from flawlens.formats.labels.registry import FORMATS
 
@@ -20,21 +21,22 @@ def read_labels(source: Source) -> Dataset:
     if chosen == "masks":
         dataset = from_masks(source)
     elif chosen == "folders":
-        tags = {name: (folder,) for name in source.names if (folder := class_folder(name))}
-        dataset = from_classes(tags, "its folder", source)
+        folders = {name: [folder] for name in source.names if (folder := class_folder(name))}
+        dataset = from_classes(folders, "its folder", source)
     elif chosen is None:
-        dataset = unlabelled(source)
         if not source.names:
             raise UsageError(f"{source.root} holds no images. Give the folder that holds the images and their labels.")
+        dataset = unlabelled(source)
     else:
         tied = tie_to_images(chosen, files, source)
-        tags = {name: annotation.tags for name, (_, annotation) in tied.items()}
+        tags = {name: list(annotation.tags) for name, (_, annotation) in tied.items()}
         if any(tags.values()) and not any(annotation.shapes for _, annotation in tied.values()):
-            dataset = from_classes(tags, ", ".join(path.name for path in list(files.found[chosen])[:3]), source)
+            dataset = from_classes(tags, some(path.name for path in files.found[chosen]), source)
         else:
             dataset = from_shapes(chosen, files, tied, source)
-    if chosen in (None, "folders"):
-        for message in files.unread.values():
+    reported = {problem.message for problem in source.problems}
+    for path, message in files.unread.items():
+        if message not in reported and (chosen in (None, "folders") or path in files.broken):
             source.problems.warn("Files that were not read as labels", message)
     for other in passed_over:
         dataset.notes.append(f"The {FORMATS[other].title} labels are not used. To use them, pass --labels {other}.")
@@ -46,7 +48,7 @@ def unlabelled(source: Source) -> Dataset:
 
 
 def _choose(source: Source, files: LabelFiles) -> tuple[str | None, list[str]]:
-    """The most detailed kind of label, and the others. Two that are equally detailed may disagree, so the user picks."""
+    """The most detailed kind of label, and the others. Among equally detailed ones the user must pick."""
     detail = {name: _detail(name, files) for name in files.found}
     if source.layout.masks or source.layout.orphans:
         detail["masks"] = 3

@@ -49,6 +49,7 @@ class Sample:
         return self.mask_reader()
 
     def blank_mask(self) -> Truth:
+        """Also the mask of an unreadable image, since it raises what is wrong with that."""
         return np.zeros(self.read().grid, np.uint8), None
 
     def read_boxes(self) -> tuple[Box, ...]:

@@ -1,10 +1,10 @@
-"""Find copies of one picture: saved again, resized, brightened, flipped or turned by quarter turns.
+"""Find copies of one picture: saved again, resized, brightened, shifted, mirrored or turned by quarter turns.
 
 Pictures are compared by their fine detail, with each area counting alike. Two strips or sections that share their
 large-scale look, but not their grain and dust, are therefore different pictures.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -14,17 +14,18 @@ from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.problems import Problems, counted, some
 from flawlens.scan import Scan
 
-SIDE = 96
-COPY = 0.7
+COPY = 0.6
 """Correlation of fine detail from which two pictures are near-duplicates."""
 ALIKE = 0.35
 """Correlation from which they probably show the same part."""
-_TABLES, _WINDOW, _NEIGHBOURS = 24, 3, 3
+SIDE, FARTHEST_SHIFT = 96, 12
+LARGEST_FAMILY = 100
+_TABLES, _WINDOW = 24, 3
 
 
 @dataclass(frozen=True, eq=False)
 class Signature:
-    """`detail` is compared pixel by pixel. `spectrum` is the same for a flipped or turned copy, and finds candidates."""
+    """`detail` is compared pixel by pixel. `spectrum` survives shifts, mirroring and turns, and finds candidates."""
 
     detail: np.ndarray
     spectrum: np.ndarray
@@ -32,42 +33,55 @@ class Signature:
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    first: int
-    second: int
+    """Two pictures, by their numbers. `everywhere` says that they are in register and differ in no spot."""
+
+    pair: tuple[int, int]
     similarity: float
     turned: bool
+    everywhere: bool
 
 
-def signature(scan: Scan) -> Signature:
+def specimen_plane(scan: Scan) -> np.ndarray:
+    """The image, or the middle slice of a volume, without a data bar."""
     pixels = np.asarray(scan.pixels[scan.shape[0] // 2] if len(scan.grid) == 3 else scan.pixels[...])
-    pixels = pixels[: len(pixels) - scan.databar_rows]
-    pixels = pixels[..., 1] if pixels.ndim == 3 else pixels
-    if pixels.size > 4_000_000 and pixels.dtype in (np.uint8, np.uint16):
-        pixels = cv2.resize(pixels, (4 * SIDE, 4 * SIDE), interpolation=cv2.INTER_AREA)
-    small = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
-    small = cv2.resize(
-        small, (SIDE, SIDE), interpolation=cv2.INTER_AREA if min(small.shape) >= SIDE else cv2.INTER_LINEAR
-    )
+    return pixels[: len(pixels) - scan.databar_rows]
+
+
+def signature(plane: np.ndarray) -> Signature:
+    small = _reduced(plane[..., 1] if plane.ndim == 3 else plane)
     detail = small - cv2.GaussianBlur(small, (0, 0), 1.5)
     # Edges that run right across the picture belong to the set-up, and are the same for every part.
     detail -= np.median(detail, axis=0)
     detail -= np.median(detail, axis=1)[:, None]
     contrast = cv2.blur(np.abs(detail), (5, 5))
     detail /= contrast + 0.5 * np.median(contrast) + 1e-3 * np.ptp(small) + 1e-20
-    spectrum = np.abs(cv2.dct(detail)[8:24, 8:24])
-    return Signature((detail * 32).clip(-127, 127).astype(np.int8), (spectrum + spectrum.T)[np.triu_indices(16)])
+    amplitudes, band = np.abs(np.fft.rfft2(detail)), np.arange(2, 18)
+    folded = (amplitudes[band] + amplitudes[-band])[:, band]
+    spectrum = (folded + folded.T)[np.triu_indices(len(band))]
+    return Signature((detail * 32).clip(-127, 127).astype(np.int8), spectrum.astype(np.float32))
 
 
-def find_matches(signatures: list[Signature]) -> list[Match]:
+def find_matches(signatures: Sequence[Signature]) -> list[Match]:
     """Pairs that are at least `ALIKE`. Each picture is compared with a few others only, so the cost is about linear."""
-    matches = []
-    for first, second in _candidates(np.array([signature.spectrum for signature in signatures])):
-        one, other = (signatures[number].detail.astype(np.float32) for number in (first, second))
-        views = (view[::down, ::across] for view in (other, other.T) for down in (1, -1) for across in (1, -1))
-        scores = np.array([np.vdot(one, view) for view in views]) / max(np.linalg.norm(one) * np.linalg.norm(other), 1)
-        if scores.max() >= ALIKE:
-            matches.append(Match(int(first), int(second), float(scores.max()), bool(scores[0] < scores.max())))
-    return matches
+    pairs = _candidates(np.array([signature.spectrum for signature in signatures])).tolist()
+    matches = (_compare((first, second), signatures) for first, second in pairs)
+    return [match for match in matches if match.similarity >= ALIKE]
+
+
+def close_matches(matches: Sequence[Match], count: int, least: float) -> list[Match]:
+    """The matches among `count` pictures that reach `least`, without those that only show a shared set-up.
+
+    Different parts in one fixture are as alike as copies are. They give themselves away by their number, and in
+    such a crowd two pictures count as one only if they agree everywhere.
+    """
+    close = [match for match in matches if match.similarity >= least]
+    families = connected(count, (match.pair for match in close))
+    crowd = {number for members in families if is_crowd(members, count) for number in members}
+    return [match for match in close if match.everywhere or match.pair[0] not in crowd]
+
+
+def is_crowd(members: Sequence[int], count: int) -> bool:
+    return len(members) > np.clip(count / 3, 2, LARGEST_FAMILY)
 
 
 def connected(count: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
@@ -82,38 +96,66 @@ def connected(count: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
 
     for first, second in pairs:
         leader[find(second)] = find(first)
-    sets: dict[int, list[int]] = {}
-    for number in range(count):
-        sets.setdefault(find(number), []).append(number)
-    return [members for members in sets.values() if members[1:]]
+    return sharing(map(find, range(count)))
 
 
-def group_pairs(samples: list[Sample]) -> list[tuple[int, int]]:
-    """Each sample joined to the first of its group."""
-    firsts: dict[str, int] = {}
-    return [(firsts.setdefault(sample.group, number), number) for number, sample in enumerate(samples)]
+def sharing(keys: Iterable[object]) -> list[list[int]]:
+    """The positions of each key that occurs more than once. None is no key."""
+    positions: dict[object, list[int]] = {}
+    for number, key in enumerate(keys):
+        positions.setdefault(key, []).append(number)
+    return [members for key, members in positions.items() if key is not None and members[1:]]
+
+
+def links(families: Iterable[Sequence[int]]) -> list[tuple[int, int]]:
+    """Pairs that join each family."""
+    return [(members[0], other) for members in families for other in members[1:]]
+
+
+def regrouped(samples: Sequence[Sample], pairs: Iterable[tuple[int, int]]) -> list[Sample]:
+    """The samples, with the groups that the pairs join made into one."""
+    samples = list(samples)
+    for members in connected(len(samples), [*pairs, *links(sharing(sample.group for sample in samples))]):
+        for number in members:
+            samples[number] = replace(samples[number], group=samples[members[0]].group)
+    return samples
 
 
 def with_duplicates_grouped(dataset: Dataset) -> Dataset:
     """Put near-duplicates into one group, so that no split separates them. Raises for an unreadable image."""
-    problems, samples = Problems(), list(dataset.samples)
-    signatures = problems.read_each("Images", lambda sample: signature(sample.read()), samples)
+    problems, samples = Problems(), dataset.samples
+    signatures = problems.read_each("Images", lambda sample: signature(specimen_plane(sample.read())), samples)
     problems.raise_first()
-    copies = [
-        (match.first, match.second)
-        for match in find_matches(list(signatures.values()))
-        if match.similarity >= COPY and samples[match.first].group != samples[match.second].group
-    ]
+    matches = close_matches(find_matches(list(signatures.values())), len(samples), COPY)
+    copies = [match.pair for match in matches if len({samples[number].group for number in match.pair}) > 1]
     if not copies:
         return dataset
     names = [samples[number].name for members in connected(len(samples), copies) for number in members]
-    for members in connected(len(samples), [*copies, *group_pairs(samples)]):
-        for number in members:
-            samples[number] = replace(samples[number], group=samples[members[0]].group)
-    note = (
-        f"{counted(len(names), 'image')} are near-duplicates, and each stays with its copies in a split: {some(names)}."
-    )
-    return replace(dataset, samples=samples, notes=[*dataset.notes, note])
+    note = f"{counted(len(names), 'image')} are near-duplicates, which a split keeps together: {some(names)}."
+    return replace(dataset, samples=regrouped(samples, copies), notes=[*dataset.notes, note])
+
+
+def _reduced(grey: np.ndarray) -> np.ndarray:
+    """`SIDE` pixels square, as floats around zero."""
+
+    def averaged(pixels: np.ndarray, side: int) -> np.ndarray:
+        return cv2.resize(pixels, np.minimum(pixels.shape, side)[::-1].tolist(), interpolation=cv2.INTER_AREA)
+
+    if grey.size > 4_000_000 and grey.dtype in (np.uint8, np.uint16):  # Spares a float copy of a large scan.
+        grey = averaged(grey, 8 * SIDE)
+    small = averaged(np.nan_to_num(grey.astype(np.float32), copy=False, posinf=0, neginf=0), SIDE)
+    return cv2.resize(small - small.min(), (SIDE, SIDE))
+
+
+def _compare(pair: tuple[int, int], signatures: Sequence[Signature]) -> Match:
+    one, other = (signatures[number].detail.astype(np.float32) for number in pair)
+    one, other = (detail / max(detail.std(), 1e-6) for detail in (one, other))
+    views = [view[::down, ::across] for view in (other, other.T) for down in (1, -1) for across in (1, -1)]
+    padded = cv2.copyMakeBorder(one, *[FARTHEST_SHIFT] * 4, cv2.BORDER_CONSTANT)
+    scores = np.array([cv2.matchTemplate(padded, view, cv2.TM_CCORR) for view in views]) / SIDE**2
+    best = int(scores.max(axis=(1, 2)).argmax())
+    worst_spot = cv2.blur((one - views[best]) ** 2, (3, 3)).max()
+    return Match(pair, min(float(scores.max()), 1), turned=best > 0, everywhere=bool(worst_spot < 1))
 
 
 def _candidates(spectra: np.ndarray) -> np.ndarray:
@@ -136,5 +178,7 @@ def _candidates(spectra: np.ndarray) -> np.ndarray:
     own, other, cosines = map(np.concatenate, zip(*found, strict=True))
     once = np.unique(own * count + other, return_index=True)[1]
     ranked = once[np.lexsort((-cosines[once], own[once]))]
-    best = ranked[np.arange(len(ranked)) - np.searchsorted(own[ranked], own[ranked]) < _NEIGHBOURS]
+    ranks = np.arange(len(ranked)) - np.searchsorted(own[ranked], own[ranked])
+    # A picture with many copies gets more neighbours, or its family would fall apart into the closest few.
+    best = ranked[ranks < np.where(cosines[ranked] > 0.8, 10, 3)]
     return np.unique(np.sort(np.column_stack([own[best], other[best]]), axis=1), axis=0)

@@ -9,7 +9,7 @@ from flawlens.datasets.source import Source, make_dataset
 from flawlens.formats.discovery import natural_key
 
 
-def from_classes(tags: dict[str, tuple[str, ...]], title: str, source: Source) -> Dataset:
+def from_classes(tags: dict[str, list[str]], title: str, source: Source) -> Dataset:
     """`tags` holds the class names given to each image."""
     for name, given in tags.items():
         if len(set(map(fold, given))) > 1:

@@ -7,16 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from flawlens.datasets.catalogue import IMAGE_FOLDER, LABEL_FOLDER
+from flawlens.datasets.catalogue import IMAGE_FOLDER, LABEL_FOLDER, class_folder
 from flawlens.datasets.choices import Choices
 from flawlens.datasets.dataset import Dataset, Sample, Truth
 from flawlens.datasets.layout import in_folder
 from flawlens.datasets.legend import BACKGROUND, FLAW, Legend
+from flawlens.datasets.lifting import lift
 from flawlens.datasets.mapping import Mapping, decide_mapping
-from flawlens.datasets.paint import FEW, Census, Paint, read_paint, take_census
+from flawlens.datasets.paint import FEW, Census, read_paint, take_census
 from flawlens.datasets.problems import Problems, some
-from flawlens.datasets.source import Source, class_folder, grid_of, make_dataset, size_text
-from flawlens.errors import UsageError
+from flawlens.datasets.source import Source, grid_of, make_dataset, no_flaws, size_text
+from flawlens.errors import ImageError, UsageError
 from flawlens.formats.masks import read_orientation, upright
 from flawlens.scan import Scan
 
@@ -36,6 +37,7 @@ class _Surveyed:
     """`turn` is the photo's EXIF code where the mask was painted on its pixels as stored."""
 
     census: Census
+    axes: int
     turn: int
     could_be_turned: bool
 
@@ -47,7 +49,8 @@ def from_arrays(
     read: Callable[..., Scan],
     problems: Problems,
 ) -> Dataset:
-    if not len(pairs) or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+    pairs = list(pairs)
+    if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise UsageError("The data must be a folder, or a list of (image, mask) pairs of arrays.")
     paired = [
         _Pair(Sample(name := f"array {number}", None, name, partial(read, image)), np.asarray(mask))
@@ -62,24 +65,20 @@ def from_masks(source: Source) -> Dataset:
     names = [name for name in source.names if len(layout.masks.get(name, ())) == 1]
     pairs = [_Pair(source.sample(name), source.root / layout.masks[name][0]) for name in names]
     in_folders = all(map(class_folder, names))
-    per_folder = "per-folder" in choices.readings
-    if per_folder and not in_folders:
-        raise UsageError(
-            f"--labels per-folder needs every image of {source.root} to be in a folder named for its class."
+    if "per-folder" in choices.readings and not in_folders:
+        raise UsageError(f"--labels per-folder needs each image of {source.root} in a folder named for its class.")
+    trained = source.trained
+    trained_per_folder = trained and any(key.endswith("/") for key in trained.numbers)
+    if "per-folder" in choices.readings or (trained_per_folder and in_folders):
+        return _class_per_folder(pairs, source)
+    if trained and trained_per_folder:
+        trained = Legend(trained.classes, {})  # Its mask values said only where a flaw is, not of which class.
+    dataset, flawed = _map_masks(pairs, choices, trained, source.root, source.problems)
+    folders = dict.fromkeys(map(class_folder, flawed))
+    if in_folders and len(folders) > 1 and len(dataset.classes) == 2 and not trained and not choices.readings:
+        dataset.notes.append(
+            f"The flaws in {some(folders)} count as one class. For a class per folder, pass --labels per-folder."
         )
-    per_folder |= bool(in_folders and source.trained and source.trained.per_folder and not choices.readings)
-
-    if per_folder:
-        binary = replace(choices, names=(), readings=frozenset({"one-class"}))
-        dataset, flawed = _map_masks(pairs, binary, _as_one_class(source.trained), source.root, source.problems)
-        dataset = _class_per_folder(dataset, flawed, source)
-    else:
-        dataset, flawed = _map_masks(pairs, choices, source.trained, source.root, source.problems)
-        folders = dict.fromkeys(map(class_folder, flawed))
-        if in_folders and len(folders) > 1 and len(dataset.classes) == 2 and not source.trained:
-            dataset.notes.append(
-                f"The flaws in {some(folders)} count as one class. For a class per folder, pass --labels per-folder."
-            )
     return dataset
 
 
@@ -101,8 +100,8 @@ def _report_unpaired(source: Source) -> None:
         ):
             problems.block(
                 "Unpaired files",
-                f"{root / name} has no mask. Add {Path(name).stem}.png to the masks (blank if the part is sound), "
-                "or move the image away.",
+                f"{root / name} has no mask. Add {Path(name).stem}.png to the masks or move the image away. "
+                "If images without a mask are sound, pass --labels unlabelled-sound.",
             )
     for mask, images in layout.orphans.items():
         if set(images) & set(source.names) if images else source.whole:
@@ -114,22 +113,40 @@ def _map_masks(
     pairs: list[_Pair], choices: Choices, trained: Legend | None, where: object, problems: Problems
 ) -> tuple[Dataset, list[str]]:
     """The data set, and the names of the images that have flaws."""
-    surveyed = problems.read_each("Masks that cannot be used", _survey, pairs)
+    results = problems.read_each("Masks that cannot be used", _survey, pairs)
+    surveyed = {pair: found for pair, found in results.items() if found}
     if not surveyed:
         problems.raise_first()
+        for pair in results:
+            pair.sample.read()  # Raises what is wrong with the image.
         raise UsageError(f"None of the images chosen in {where} has a mask. Choose labelled images.")
     mapping = decide_mapping({pair.where: found.census for pair, found in surveyed.items()}, choices, trained, where)
     samples = [
-        replace(pair.sample, mask_reader=partial(_read_mask, pair, found.turn, mapping))
-        for pair, found in surveyed.items()
+        replace(
+            pair.sample, mask_reader=partial(_read_mask, pair, found, mapping) if found else pair.sample.blank_mask
+        )
+        for pair, found in results.items()
     ]
     shares = {pair: mapping.flaw_share(found.census) for pair, found in surveyed.items()}
+    _report_doubts(surveyed, shares, problems)
+    flawed = [pair.sample.name for pair, share in shares.items() if share]
+    if not flawed and not trained:
+        problems.block("Classes", no_flaws(where))
+    lifted = any(found.census.lifted for found in surveyed.values())
+    notes = [f"{'Masks, painted over the photos' if lifted else 'Masks'}: {mapping.describe()}."]
+    if turned := [pair.sample.name for pair, found in surveyed.items() if found.turn != 1]:
+        notes.append(f"The masks of {some(turned)} are turned upright with their photos.")
+    return make_dataset(samples, "masks", mapping.legend, notes), flawed
+
+
+def _report_doubts(surveyed: dict[_Pair, _Surveyed], shares: dict[_Pair, float], problems: Problems) -> None:
     typical = np.median(list(shares.values()))
     for pair, found in surveyed.items():
         if shares[pair] > 0.9 and typical < 0.25:
             problems.warn(
                 "Masks that may be inverted",
-                f"{pair.where} marks {shares[pair]:.0%} of its image as flaw, unlike the others. Invert it if that is wrong.",
+                f"{pair.where} marks {shares[pair]:.0%} of its image as flaw, unlike the others. "
+                "Invert it if that is wrong.",
             )
         if found.could_be_turned:
             problems.warn(
@@ -137,54 +154,50 @@ def _map_masks(
                 f"{pair.sample.path} has a rotation tag and its mask has none. The mask is taken to be painted on the "
                 "upright photo; look at the overlay of `flawlens check`.",
             )
-    lifted = any(found.census.lifted for found in surveyed.values())
-    notes = [f"{'Masks, painted over the photos' if lifted else 'Masks'}: {mapping.describe()}."]
-    if turned := [pair.sample.name for pair, found in surveyed.items() if found.turn != 1]:
-        notes.append(f"The masks of {some(turned)} are turned upright with their photos.")
-    if not any(shares.values()) and not trained:
-        problems.block(
-            "Classes",
-            f"The masks of {where} mark no flaw at all, so there is only one class. Paint the flaws, or add flawed parts.",
-        )
-    return make_dataset(samples, "masks", mapping.legend, notes), [
-        p.sample.name for p, share in shares.items() if share
-    ]
 
 
-def _survey(pair: _Pair) -> _Surveyed:
+def _survey(pair: _Pair) -> _Surveyed | None:
+    """None when the image cannot be read."""
     sample = replace(pair.sample, read=cache(pair.sample.read))
-    grid = grid_of(sample)
-    paint = read_paint(pair.mask, sample.read, pair.where) if grid else _without_photo(pair)
+    if (grid := grid_of(sample)) is None:
+        return None
+    try:
+        paint = lift(read_paint(pair.mask, len(grid), pair.where), sample.read)
+    except ImageError:
+        if grid_of(replace(sample, path=None)):  # The image decodes, so the fault is the mask's.
+            raise
+        return None
     census = take_census(paint)
     if len(census.codes) > FEW and census.flat.sum() < 0.1 * census.pixels.sum():
         raise UsageError(
             f"{pair.where} looks like a photo, not a mask. Save the labels in flat colours, or move it away."
         )
-    tag = read_orientation(sample.path) if grid and sample.path and paint.orientation == 1 else 1
-    if grid is None or paint.codes.shape == grid:
-        return _Surveyed(census, 1, tag != 1 and upright(paint.codes, tag).shape == grid)
-    if upright(paint.codes, tag).shape == grid:
-        return _Surveyed(census, tag, False)
+    tag = read_orientation(sample.path) if sample.path and paint.orientation == 1 else 1
+    fits_turned = tag != 1 and upright(paint.codes, tag).shape == grid
+    if paint.codes.shape == grid:
+        return _Surveyed(census, len(grid), 1, fits_turned and not paint.lifted)
+    if fits_turned:
+        return _Surveyed(census, len(grid), tag, False)
     raise UsageError(
-        f"{pair.where} is {size_text(paint.codes.shape)} pixels, but {sample.path or 'its image'} is {size_text(grid)}. "
-        "Save the mask at the size of its image."
+        f"{pair.where} is {size_text(paint.codes.shape)} pixels, but {sample.path or 'its image'} is "
+        f"{size_text(grid)}. Save the mask at the size of its image."
     )
 
 
-def _without_photo(pair: _Pair) -> Paint:
-    return read_paint(pair.mask, lambda: Scan(np.empty((0, 0))), pair.where)
+def _read_mask(pair: _Pair, found: _Surveyed, mapping: Mapping) -> Truth:
+    paint = read_paint(pair.mask, found.axes, pair.where)
+    mask, valid = mapping.apply(lift(paint, pair.sample.read) if found.census.lifted else paint)
+    return upright(mask, found.turn), None if valid is None else upright(valid, found.turn)
 
 
-def _read_mask(pair: _Pair, turn: int, mapping: Mapping) -> Truth:
-    mask, valid = mapping.apply(read_paint(pair.mask, pair.sample.read, pair.where))
-    return upright(mask, turn), None if valid is None else upright(valid, turn)
-
-
-def _as_one_class(trained: Legend | None) -> Legend | None:
-    return trained and Legend((BACKGROUND, FLAW), {key: n and 1 for key, n in trained.numbers.items()})
-
-
-def _class_per_folder(dataset: Dataset, flawed: list[str], source: Source) -> Dataset:
+def _class_per_folder(pairs: list[_Pair], source: Source) -> Dataset:
+    """The masks say where the flaws are, and the folders of which class."""
+    trained, choices = source.trained, replace(source.choices, names=(), readings=frozenset({"one-class"}))
+    one_class = trained and Legend((BACKGROUND, FLAW), {key: n and 1 for key, n in trained.numbers.items()})
+    dataset, flawed = _map_masks(pairs, choices, one_class, source.root, source.problems)
+    if trained:
+        folders = {key[:-1]: number for key, number in trained.numbers.items() if key.endswith("/")}
+        source = replace(source, trained=Legend(trained.classes, folders))
     by_folder = source.number(dict.fromkeys(str(class_folder(name)) for name in flawed))
     samples = [
         replace(
@@ -192,10 +205,9 @@ def _class_per_folder(dataset: Dataset, flawed: list[str], source: Source) -> Da
         )
         for sample in dataset.samples
     ]
-    legend = Legend(by_folder.classes, by_folder.numbers | dataset.legend["numbers"], per_folder=True)
-    return make_dataset(
-        samples, "masks", legend, [*dataset.notes, "A flaw's class is the folder that its image is in."]
-    )
+    numbers = dataset.legend["numbers"] | {f"{folder}/": number for folder, number in by_folder.numbers.items()}
+    note = f"A flaw's class is the folder that its image is in: {', '.join(by_folder.classes[1:])}."
+    return make_dataset(samples, "masks", Legend(by_folder.classes, numbers), [*dataset.notes, note])
 
 
 def _renumber(sample: Sample, number: int | None) -> Truth:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-import cv2
 import numpy as np
 
-from flawlens.datasets.paint import COLOUR, FEW, MAX_NUMBER, SQUARE, WHITE, Census, runs, to_codes, to_rgb
+from flawlens.datasets.paint import COLOUR, FEW, MAX_NUMBER, WHITE, Census, lowest_and_highest, runs, to_codes, to_rgb
 
 MAX_INKS = 24
 SAME_INK = 48
 """Largest difference in any channel between two shades of one ink."""
+YCBCR = np.array([[0.299, -0.169, 0.5], [0.587, -0.331, -0.419], [0.114, 0.5, -0.081]])
 COLOUR_NAMES = {
     "black": (0, 0, 0),
     "white": (255, 255, 255),
@@ -33,9 +33,11 @@ def colour_name(code: int) -> str:
 
 
 def is_blended(census: Census) -> bool:
-    if census.lossy:
-        return True
+    if census.lossy or census.lifted:
+        return census.lossy
     codes = census.codes
+    if codes[-1] == len(codes) - 1 < WHITE - SAME_INK:  # Numbers without a gap, one for each class or flaw.
+        return False
     mostly_flat = (census.flat > 0.3 * census.pixels).sum()
     if codes[-1] < FEW or ((codes > WHITE) & (codes < COLOUR)).any() or mostly_flat > max(MAX_INKS, len(codes) / 2):
         return False
@@ -54,6 +56,8 @@ def find_inks(census: Census, expected: Iterable[int]) -> np.ndarray:
 
     An ink near an `expected` code, or near black or white, is taken to be that code.
     """
+    if census.lifted:
+        return _lifted_inks(census)
     rgb = to_rgb(census.codes).astype(float)
     inks: list[np.ndarray] = []
     free = np.ones(len(rgb), bool)
@@ -69,6 +73,8 @@ def find_inks(census: Census, expected: Iterable[int]) -> np.ndarray:
                 take(index)
     while len(inks) <= MAX_INKS:
         unexplained = np.where(free, _distance_from_blends(rgb, inks), 0)
+        if census.lossy:
+            unexplained[_distance_from_fringes(rgb, inks) < 40] = 0
         if unexplained.max() < 110:
             break
         take(unexplained.argmax())
@@ -76,7 +82,8 @@ def find_inks(census: Census, expected: Iterable[int]) -> np.ndarray:
     known = to_rgb(np.array([*expected, 0, WHITE]))
     for number, ink in enumerate(inks):
         distances = _apart(known, ink)
-        if distances.min() <= (100 if np.ptp(ink) < 8 and ink[0] > 128 and len(inks) == 2 else 31):
+        is_faint_white = len(inks) == 2 and np.ptp(ink) < 8 and ink[0] > (192 if census.lossy else 128)
+        if distances.min() <= (100 if is_faint_white else 31):
             inks[number] = known[distances.argmin()]
     return np.unique(to_codes(np.array(inks).astype(np.uint8)).astype(np.int64))
 
@@ -94,15 +101,36 @@ def snap(codes: np.ndarray, inks: np.ndarray) -> np.ndarray:
     index = np.repeat(nearest_ink(distinct, inks)[place], lengths).reshape(codes.shape)
     if len(inks) > 2 and inks[-1] <= WHITE and index.ndim == 2:
         # A soft edge from black to white passes through grey, which must not become a ring of the grey class.
-        low, high = cv2.erode(index, SQUARE), cv2.dilate(index, SQUARE)
+        low, high = lowest_and_highest(index)
         ring = (low < index) & (index < high)
         level = to_rgb(codes[ring])[:, 1]
         index[ring] = np.where(2 * level.astype(int) > inks[low[ring]] + inks[high[ring]], high[ring], low[ring])
     return index
 
 
+def _lifted_inks(census: Census) -> np.ndarray:
+    """The hues that fill areas, and those of thin lines unless they are rare or could come from mixing the others."""
+    rgb, edges = to_rgb(census.codes), census.pixels - census.flat
+    painted = _apart(rgb, np.zeros(3)) > 127
+    chosen: list[int] = []
+    for index in sorted(np.flatnonzero(painted), key=lambda index: -census.pixels[index]):
+        mixes = [np.maximum(rgb[first], rgb[second]) for first in chosen for second in chosen]
+        is_mix = any(_apart(rgb[index], mix) <= 128 for mix in mixes)
+        fills = census.flat[index] >= max(9, 0.3 * census.pixels[index])
+        if fills or (not is_mix and edges[index] >= 0.03 * edges[painted].sum()):
+            chosen.append(index)
+    return np.unique([0, *census.codes[chosen]])
+
+
 def _apart(rgb: np.ndarray, colour: np.ndarray) -> np.ndarray:
     return np.abs(rgb.astype(float) - colour).max(axis=-1)
+
+
+def _distance_from_fringes(rgb: np.ndarray, inks: list[np.ndarray]) -> np.ndarray:
+    """JPEG blurs hue more than brightness, so at an edge each is a blend of its own."""
+    colours, ink_colours = rgb @ YCBCR, np.array(inks) @ YCBCR
+    brightness = np.abs(colours[:, 0] - colours[:, 0].clip(ink_colours[:, 0].min(), ink_colours[:, 0].max()))
+    return np.maximum(brightness, _distance_from_blends(colours[:, 1:], list(ink_colours[:, 1:])))
 
 
 def _distance_from_blends(rgb: np.ndarray, inks: list[np.ndarray]) -> np.ndarray:

@@ -14,6 +14,9 @@ from flawlens.errors import UsageError
 from flawlens.formats.labels.annotation import Annotation, BrokenLabels, LabelFile
 from flawlens.formats.labels.registry import FORMATS, read_label_file
 
+Tied = dict[str, tuple[Path, Annotation]]
+"""The annotation of each chosen image, with the file that it comes from."""
+
 
 @dataclass(frozen=True, eq=False)
 class LabelFiles:
@@ -47,8 +50,7 @@ def read_label_files(source: Source) -> LabelFiles:
     return LabelFiles(dict(found), unread, broken)
 
 
-def tie_to_images(format_name: str, files: LabelFiles, source: Source) -> dict[str, tuple[Path, Annotation]]:
-    """The annotation of each chosen image, with the file that it comes from."""
+def tie_to_images(format_name: str, files: LabelFiles, source: Source) -> Tied:
     format_, problems, chosen = FORMATS[format_name], source.problems, set(source.names)
     for path, message in files.unread.items():
         namesakes = _namesakes(path, source)
@@ -56,7 +58,7 @@ def tie_to_images(format_name: str, files: LabelFiles, source: Source) -> dict[s
             # Most folders have other tables, but a broken file of any other kind may hold the missing labels.
             (problems.warn if format_name == "table" else problems.block)("Label files that cannot be read", message)
 
-    tied: dict[str, tuple[Path, Annotation]] = {}
+    tied: Tied = {}
     for path, content in files.found[format_name].items():
         for remark in content.remarks:
             problems.warn("Labels given twice", remark)

@@ -15,7 +15,7 @@ MASK_MARK = re.compile(
 )
 LABEL_SUFFIXES = {".txt", ".xml", ".json", ".csv", ".tsv", ".xlsx", ".yaml", ".yml", ".names"}
 # Of two files with one stem, the mask is the one in the format that comes first here.
-MASK_SUFFIXES = (".png", ".gif", ".bmp", ".tif", ".tiff")
+MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,8 @@ def read_layout(root: Path) -> Layout:
         raise UsageError(f"{root} is not a folder. Give the folder that holds the images and their labels.")
     pictures = [path.relative_to(root).as_posix() for path in find_images(root)]
     masks = {name for name in pictures if in_folder(name, LABEL_FOLDER)}
-    masks |= _masks_beside(Catalogue(root, (name for name in pictures if name not in masks)))
+    others = Catalogue(root, (name for name in pictures if name not in masks))
+    masks |= _marked_as_masks(others) or (set() if masks else _twins_of_photos(others))
     catalogue = Catalogue(root, (name for name in pictures if name not in masks))
 
     paired, orphans = defaultdict(list), {}
@@ -57,7 +58,7 @@ def read_layout(root: Path) -> Layout:
 
 def in_folder(name: str, role: re.Pattern[str]) -> bool:
     """Whether the innermost folder of the path that says what its files are has this role."""
-    for folder in map(fold, reversed(PurePosixPath(name).parts[:-1])):
+    for folder in reversed(PurePosixPath(name).parts[:-1]):
         if IMAGE_FOLDER.fullmatch(folder) or LABEL_FOLDER.fullmatch(folder):
             return bool(role.fullmatch(folder))
     return False
@@ -68,10 +69,12 @@ def _unmarked(mask: str) -> str:
     return f"{path.parent}/{MASK_MARK.sub('', path.stem, count=1)}"
 
 
-def _masks_beside(pictures: Catalogue) -> set[str]:
+def _marked_as_masks(pictures: Catalogue) -> set[str]:
     marked = {name for name in pictures.names if MASK_MARK.search(PurePosixPath(name).stem)}
-    if any(pictures.at(_unmarked(name)) for name in marked):
-        return marked
+    return marked if any(pictures.at(_unmarked(name)) for name in marked) else set()
+
+
+def _twins_of_photos(pictures: Catalogue) -> set[str]:
     masks = set()
     for name in pictures.names:
         twins = pictures.at(str(PurePosixPath(name).with_suffix("")))

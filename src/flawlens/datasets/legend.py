@@ -15,19 +15,13 @@ MAX_CLASSES = UNLABELLED
 
 @dataclass(frozen=True)
 class Legend:
-    """`numbers` gives the class of each mask value, colour or label name; None stands for "not labelled"."""
+    """`numbers` gives the class of each mask value, colour, label name or folder/; None stands for "not labelled"."""
 
     classes: tuple[str, ...]
     numbers: dict[str, int | None]
-    per_folder: bool = False
 
     def stored(self) -> dict[str, Any]:
-        return {
-            "format_version": LEGEND_VERSION,
-            "classes": list(self.classes),
-            "numbers": self.numbers,
-            "per_folder": self.per_folder,
-        }
+        return {"format_version": LEGEND_VERSION, "classes": list(self.classes), "numbers": self.numbers}
 
     @classmethod
     def restore(cls, stored: dict[str, Any] | None) -> "Legend | None":
@@ -35,7 +29,7 @@ class Legend:
             return None
         if stored.get("format_version", LEGEND_VERSION) != LEGEND_VERSION or "classes" not in stored:
             raise UsageError("The model's record of its classes comes from another version. Update flawlens.")
-        return cls(tuple(stored["classes"]), stored.get("numbers", {}), stored.get("per_folder", False))
+        return cls(tuple(stored["classes"]), stored.get("numbers", {}))
 
     def meaning(self, key: str) -> str:
         number = self.numbers[key]

@@ -21,8 +21,9 @@ def listed_images(listing: Path, catalogue: Catalogue, problems: Problems) -> li
     chosen: set[str] = set()
     for number, line in read_lines(listing):
         entry = line.strip('"')
-        names = in_folder.get(fold(as_path(entry).as_posix())) or catalogue.find(entry)
-        if len(names) > 1 and fold(as_path(entry).as_posix()) not in in_folder:
+        whole_folder = in_folder.get(fold(as_path(entry).as_posix()))
+        names = whole_folder or catalogue.find(entry)
+        if names[1:] and not whole_folder:
             problems.block("List", f"{listing}, line {number}: {entry} could be {some(names)}. Give its whole path.")
         elif names:
             chosen.update(names)

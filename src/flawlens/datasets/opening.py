@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Survey:
 
     dataset: Dataset
     names: list[str]
+    groups: dict[str, str]
 
 
 def open_dataset(
@@ -86,7 +87,7 @@ def survey(
         if listing is not None:
             raise UsageError("A list of images applies to a folder. Pass only the arrays that you want to use.")
         dataset = from_arrays(data, parse_choices(labels, []), trained, read, problems)
-        return Survey(dataset, [sample.name for sample in dataset.samples])
+        return Survey(dataset, [sample.name for sample in dataset.samples], {})
 
     layout = read_layout(Path(data))
     catalogue = layout.catalogue
@@ -104,23 +105,22 @@ def survey(
         problems.warn(
             "Not labelled",
             f"Left out as not labelled, which is not the same as sound: {counted(len(left_out), 'image')} "
-            f"({some(left_out)}).",
+            f"({some(left_out)})."
+            + ("" if dataset.kind == "classes" else " If they are sound, pass --labels unlabelled-sound."),
         )
     names = list(dict.fromkeys([*names, *labelled]))  # A label file may hold its image.
     samples = [replace(labelled[name], group=groups.get(name, name)) for name in names if name in labelled]
-    return Survey(replace(dataset, samples=samples), names)
+    return Survey(replace(dataset, samples=samples), names, groups)
 
 
 def _refuse_several_splits(root: Path, names: list[str]) -> None:
     examples = {split: name for name in names if (split := split_of(name))}
-    if len(examples) < 2:
-        return
-    folders = []
-    for name in examples.values():
-        depth = next(depth for depth in range(1, 99) if split_of("/".join([*name.split("/")[:depth], "_"])))
-        folders.append("/".join(name.split("/")[:depth]))
-    if any(not folder.isalnum() for folder in folders):
-        remedy = f"Pass --list with a text file whose one line is {' or '.join(folders)}."
-    else:
-        remedy = f"Give one of them: {' or '.join(str(root / folder) for folder in folders)}."
-    raise UsageError(f"{root} holds {' and '.join(folders)}, which must not be mixed. {remedy}")
+    if len(examples) > 1:
+        folders = [
+            next(str(folder) for folder in reversed(PurePosixPath(name).parents) if split_of(f"{folder}/_"))
+            for name in examples.values()
+        ]
+        raise UsageError(
+            f"{root} holds {' and '.join(folders)}, which must not be mixed. Give one of these folders or, "
+            f"if the labels lie outside it, pass --list with a text file whose one line is {' or '.join(folders)}."
+        )

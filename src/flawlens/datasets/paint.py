@@ -3,7 +3,6 @@
 A code is a grey value, or COLOUR plus 0xRRGGBB. In a legend it is spelt "255" or "#ff0000".
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import numpy as np
 
 from flawlens.errors import UsageError
 from flawlens.formats.masks import read_painting
-from flawlens.scan import Scan
 
 COLOUR = 1 << 24
 WHITE = 255
@@ -24,7 +22,10 @@ SQUARE = np.ones((3, 3), np.uint8)
 
 @dataclass(frozen=True, eq=False)
 class Paint:
-    """With a `palette` of codes, `codes` are indices into it. `lifted` paint was taken off a copy of the photo."""
+    """With a `palette` of codes, `codes` are indices into it. `lifted` paint was taken off a copy of the photo.
+
+    `lossy` codes may be off, through compression or because the paint was thin.
+    """
 
     codes: np.ndarray
     palette: np.ndarray | None = None
@@ -58,7 +59,8 @@ def pool(censuses: list[Census]) -> Census:
         for name in ("pixels", "flat", "sloping")
     )
     transparent = sum(census.transparent for census in censuses)
-    return Census(codes, pixels, flat, sloping, transparent, lossy=any(census.lossy for census in censuses))
+    lossy, lifted = any(census.lossy for census in censuses), any(census.lifted for census in censuses)
+    return Census(codes, pixels, flat, sloping, transparent, lossy=lossy, lifted=lifted)
 
 
 def spell(code: int) -> str:
@@ -92,10 +94,15 @@ def tally(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return distinct.astype(np.int64), np.bincount(place, lengths)
 
 
-def read_paint(source: Path | np.ndarray, read_photo: Callable[[], Scan], where: object) -> Paint:
+def lowest_and_highest(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each pixel and its eight neighbours."""
+    return cv2.erode(values, SQUARE), cv2.dilate(values, SQUARE)
+
+
+def read_paint(source: Path | np.ndarray, axes: int, where: object) -> Paint:
+    """`axes` are those of the image, without its channels."""
     if isinstance(source, np.ndarray):
-        coloured = source.ndim == 3 and source.shape[-1] == 3 and len(read_photo().grid) == 2
-        return Paint(to_codes(source.astype(np.uint8)) if coloured else _whole_numbers(source, where))
+        return _from_array(source, axes, where)
     painting = read_painting(source)
     values, palette = painting.values, painting.palette
     paint = Paint(values, None, painting.opaque, painting.lossy, orientation=painting.orientation)
@@ -104,13 +111,12 @@ def read_paint(source: Path | np.ndarray, read_photo: Callable[[], Scan], where:
         if len(tally(values)[0]) <= FEW:
             return replace(paint, palette=palette.astype(np.int64))
         codes = palette[values]
-    elif values.ndim == 3 and values.shape[-1] == 3:
+    elif values.ndim == axes + 1 and values.shape[-1] == 3:
         codes = to_codes(_whole_numbers(values, where).astype(np.uint8))
     else:
         # In a one-bit file a set bit is white, not class 1: it may well be the background.
         codes = values * np.uint8(WHITE) if values.dtype == bool else _whole_numbers(values, where)
-    lifted = _lift_off_photo(codes, read_photo, painting.lossy) if codes.ndim == 2 else None
-    return replace(paint, codes=codes if lifted is None else lifted, lifted=lifted is not None)
+    return replace(paint, codes=codes)
 
 
 def take_census(paint: Paint) -> Census:
@@ -121,7 +127,7 @@ def take_census(paint: Paint) -> Census:
     if paint.palette is None and distinct.size and distinct[-1] > MAX_NUMBER and (len(distinct) > 2 or paint.lossy):
         planes = codes.reshape(-1, codes.shape[-1])
         planes = to_rgb(planes) if distinct[-1] >= COLOUR else planes
-        low, high = cv2.erode(planes, SQUARE), cv2.dilate(planes, SQUARE)
+        low, high = lowest_and_highest(planes)
         uneven = _any_channel(high - low > (6 if paint.lossy else 0), codes.shape)
         between = _any_channel((low < planes) & (planes < high), codes.shape)
         labelled = True if paint.opaque is None else paint.opaque
@@ -131,8 +137,17 @@ def take_census(paint: Paint) -> Census:
     if len(distinct) > 4096 and distinct[-1] >= COLOUR:
         # JPEG noise has countless colours; a coarser count keeps a large data set's censuses small.
         coarse = to_codes((np.round(to_rgb(distinct) / 17) * 17).astype(np.uint8)).astype(np.int64)
-        return replace(pool([replace(census, codes=coarse)]), lifted=paint.lifted)
+        return pool([replace(census, codes=coarse)])
     return census
+
+
+def _from_array(mask: np.ndarray, axes: int, where: object) -> Paint:
+    if mask.dtype.kind not in "buif" or mask.ndim < 2 or not mask.size:
+        raise UsageError(f"{where} is not an array of pixels. Give class numbers in the shape of the image.")
+    values = _whole_numbers(mask, where)
+    if mask.ndim == axes + 1 and mask.shape[-1] in (1, 3):
+        return Paint(to_codes(values.astype(np.uint8)) if mask.shape[-1] == 3 else values[..., 0])
+    return Paint(values)
 
 
 def _any_channel(flags: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
@@ -160,50 +175,3 @@ def _whole_numbers(values: np.ndarray, where: object) -> np.ndarray:
         soft = len(tally(values)[0]) > FEW
         values = values >> 8 if soft else np.where(values > WHITE, values >> 8, values)
     return values.astype(np.uint8) if values.max() <= WHITE else values
-
-
-def _lift_off_photo(codes: np.ndarray, read_photo: Callable[[], Scan], lossy: bool) -> np.ndarray | None:
-    """The paint alone, on black, when the mask is a copy of the photo that was painted over."""
-    step = max(1, round((codes.size / 50_000) ** 0.5))
-    sample = codes[::step, ::step]
-    distinct, pixels = tally(sample)
-    if len(distinct) <= 16:
-        return None
-    sample_rgb = to_rgb(sample).astype(np.int16)
-    textured = (abs(sample_rgb.mean(axis=-1) - 128) < 108) & ~np.isin(sample, distinct[np.argsort(pixels)[-3:]])
-    if textured.mean() < 0.03:
-        return None
-    scan = read_photo()
-    if scan.grid != codes.shape or scan.channels not in (1, 3):
-        return None
-    photo, rgb = np.asarray(scan), to_rgb(codes)
-    if scan.channels == 1:
-        bare = textured & (np.ptp(sample_rgb, axis=-1) < 24)
-        # Exporting for the editor may have changed depth and contrast, so the greys need only rise together.
-        pair = sample_rgb[..., 1][bare], photo[::step, ::step][bare]
-        if bare.mean() < 0.02 or min(map(np.ptp, pair)) == 0 or np.corrcoef(*pair)[0, 1] < 0.9:
-            return None
-        tint = cv2.subtract(rgb, cv2.merge([cv2.min(cv2.min(rgb[..., 0], rgb[..., 1]), rgb[..., 2])] * 3))
-        strength = cv2.max(cv2.max(tint[..., 0], tint[..., 1]), tint[..., 2])
-        if strength.max() > 40:
-            return _hues(tint, strength)
-        if np.abs(pair[0] - pair[1].astype(float)).mean() > 8:
-            return np.zeros(codes.shape, np.uint8)
-        photo = cv2.merge([photo.astype(np.uint8)] * 3)
-    photo = photo if photo.dtype == np.uint8 else (photo >> 8 if photo.dtype == np.uint16 else photo).astype(np.uint8)
-    changed = _any_channel(cv2.absdiff(rgb, photo) > (48 if lossy else 8), codes.shape)
-    if (~changed[::step, ::step][textured]).mean() < 0.5:
-        return None
-    # Where the photo happens to be close to the paint, the exact paint colour still gives it away.
-    colours, pixels = tally(codes[changed])
-    painted = changed | np.isin(codes, colours[(pixels > 0.05 * pixels.sum()) & (colours >= COLOUR)])
-    return np.where(painted, np.where(codes <= MAX_NUMBER, WHITE, codes), 0).astype(codes.dtype)
-
-
-def _hues(tint: np.ndarray, strength: np.ndarray) -> np.ndarray:
-    """Hues at full strength: the same whether the paint was opaque, translucent or fading at a brush's edge."""
-    painted = (strength > 24) & (strength >= cv2.dilate(strength, SQUARE) // 2)
-    hues = np.round(tint[painted] / strength[painted][:, None] * 2) * 127.5
-    codes = np.zeros(strength.shape, np.int32)
-    codes[painted] = to_codes(np.ceil(hues).astype(np.uint8))
-    return codes

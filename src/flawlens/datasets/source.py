@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from flawlens.datasets.catalogue import SPLITS, fold, own_folders
+from flawlens.datasets.catalogue import class_folder, fold
 from flawlens.datasets.choices import Choices
 from flawlens.datasets.dataset import Dataset, Kind, Sample
 from flawlens.datasets.layout import Layout
 from flawlens.datasets.legend import BACKGROUND, FLAW, IGNORE, Legend, canonical, number_classes
 from flawlens.datasets.problems import Problems
 from flawlens.errors import ImageError
+from flawlens.formats import registry
+from flawlens.formats.guards import blaming
 from flawlens.scan import Scan
 
 SOUND_FOLDERS = ("good", "ok", "sound")
@@ -44,18 +46,12 @@ class Source:
         """Whether an image without a label is sound all the same."""
         return "unlabelled-sound" in self.choices.readings or fold(class_folder(name) or "") in SOUND_FOLDERS
 
-    def number(
-        self, labels: Iterable[str], *, declared: Iterable[str] = (), names: dict[str, str] | None = None
-    ) -> Legend:
-        """Number the classes, with the `declared` ones first. Labels that are numbers have their `names`."""
+    def number(self, labels: Iterable[str], *, declared: Iterable[str] = ()) -> Legend:
+        """Number the classes of these labels, with the `declared` ones first."""
+        meanings = {label: self.meaning(label) for label in labels}
+        return number_classes(meanings, list(map(self.meaning, declared)), self.trained, self.root)
 
-        def meaning(label: str) -> str:
-            return self.choices.meanings.get(label) or self._meaning(names[label]) if names else self._meaning(label)
-
-        order = [meaning(label) for label in names or declared]
-        return number_classes({label: meaning(label) for label in labels}, order, self.trained, self.root)
-
-    def _meaning(self, label: str) -> str:
+    def meaning(self, label: str) -> str:
         meanings = self.choices.meanings
         if stated := meanings.get(fold(label)):
             return stated
@@ -73,14 +69,18 @@ def make_dataset(samples: list[Sample], kind: Kind, legend: Legend, notes: list[
     return Dataset(samples, legend.classes, kind, legend.stored(), notes)
 
 
-def class_folder(name: str) -> str | None:
-    """The outermost folder of an image's path that could name a class."""
-    return next((folder for folder in own_folders(name) if fold(folder) not in SPLITS), None)
+def no_flaws(where: object) -> str:
+    return (
+        f"The labels of {where} mark no flaw at all, so there is only one class. Label the flaws, or add flawed parts."
+    )
 
 
 def grid_of(sample: Sample) -> tuple[int, ...] | None:
     """None for an unreadable image, which is reported when it is used: one bad file must not stop an evaluation."""
     try:
+        if sample.path and sample.path.suffix.lower() in (".png", ".jpg", ".jpeg", ".bmp"):
+            with blaming(sample.path):
+                return registry.ask(sample.path, "read_grid") or sample.read().grid
         return sample.read().grid
     except ImageError:
         return None

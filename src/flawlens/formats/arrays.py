@@ -47,9 +47,8 @@ def each_window(samples: Pixels, source: Path | str, convert: Callable[[np.ndarr
     if len(grid) == 2:
         return convert(samples[...])
     trial = convert(np.zeros((1, 1, 1, samples.shape[-1]), samples.dtype))
-    return LazyPixels(
-        source, (*grid, *trial.shape[3:]), trial.dtype, lambda window: convert(samples[window[:3]])[..., *window[3:]]
-    )
+    shape, whole = (*grid, *trial.shape[3:]), (slice(None),) * 3
+    return LazyPixels(source, shape, trial.dtype, lambda window: convert(samples[window[:3]])[whole + window[3:]])
 
 
 def inverted(values: np.ndarray, bits: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """PNG, JPEG and BMP. Pillow reads the header; the decoder that keeps full depth and notices damage reads the pixels."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
@@ -17,7 +18,7 @@ from flawlens.formats.guards import FileProblem, check_size
 from flawlens.formats.stored import Painting, Stored
 
 # Image.open would apply Pillow's process-wide size limit, which ordinary scans exceed.
-_OPENERS = {
+_OPENERS: dict[bytes, Callable[[BinaryIO], Image.Image]] = {
     b"\x89P": PngImagePlugin.PngImageFile,
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
@@ -75,7 +76,7 @@ def _open(file: BinaryIO) -> Image.Image:
 
 def _orientation(header: Image.Image) -> int:
     # The PNG class would decode the whole picture to look for EXIF data behind it.
-    code = Image.Image.getexif(header).get(ExifTags.Base.Orientation)
+    code = Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)
     return code if code in range(1, 9) else 1
 
 

@@ -9,7 +9,7 @@ from flawlens.formats.scale import Scale
 from flawlens.formats.tiff_pages import TiffPixels
 from flawlens.units import to_millimetres
 
-_UNITS_PER_INCH = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
+_UNITS_PER_INCH: dict[int, float] = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
 
 
 def read_scale(tiff: TiffFile, pixels: TiffPixels, *, swapped: bool) -> Scale:

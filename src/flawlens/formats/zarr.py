@@ -24,7 +24,8 @@ def read(path: Path, *, stack: bool) -> Stored:
         raise FileProblem("is a file, but a Zarr store is a folder. Unpack it.")
     node: Any = zarr.open(store=zarr.storage.LocalStore(path, read_only=True), mode="r")
     while isinstance(node, zarr.Group):
-        if multiscales := node.attrs.get("ome", node.attrs).get("multiscales"):
+        attributes: Any = node.attrs
+        if multiscales := attributes.get("ome", attributes).get("multiscales"):
             return _read_ome(node, multiscales[0], path)
         members = sorted(name for name in node if name != "OME")
         if len(members) != 1:

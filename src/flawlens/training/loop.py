@@ -43,7 +43,7 @@ def fit(network: torch.nn.Module, objective: Objective, plan: Plan, *, seconds: 
     seconds = max(seconds - (started - began), 1e-3)
 
     with progress_bar() as bar:
-        task = bar.add_task("Training", total=1, completed=history.progress)
+        task = bar.add_task("Training", total=1)
         while history.progress < 1:
             before = history.progress
             _advance(state, objective, plan)

@@ -49,7 +49,7 @@ def survey(examples: Sequence[Example], classes: Sequence[str]) -> Survey:
             "Mark some sound background too. If it is transparent, add `--labels transparent=background`."
         )
     per_class = [
-        _survey_class([examples[i] for i in np.flatnonzero(areas[:, number])], number, totals[number] / totals.sum())
+        _survey_class([examples[i] for i in np.flatnonzero(areas[:, number]).tolist()], number, totals[number] / totals.sum())
         if totals[number]
         else None
         for number in range(1, len(classes))

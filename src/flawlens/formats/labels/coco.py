@@ -31,7 +31,7 @@ def read(path: Path, document: Any) -> LabelFile | None:
         if image not in annotations or (names and category not in names):
             raise ValueError(f"annotation {entry.get('id')} names an image or a category that is not listed")
         label = names.get(category) or ("flaw" if category == "None" else f"class {category}")
-        annotations[image].shapes.extend(_shapes(label, entry))
+        annotations[image].shapes.extend(_shapes(label, entry, annotations[image].grid))
         used.add(label)
     headings = {
         category.get("supercategory") for category in categories if category.get("supercategory") != category["name"]
@@ -39,12 +39,15 @@ def read(path: Path, document: Any) -> LabelFile | None:
     return LabelFile(list(annotations.values()), tuple(n for n in names.values() if n in used or n not in headings))
 
 
-def _shapes(label: str, entry: dict[str, Any]) -> list[Shape]:
+def _shapes(label: str, entry: dict[str, Any], grid: tuple[int, int] | None) -> list[Shape]:
     outline = entry.get("segmentation")
     if isinstance(outline, dict):
+        if grid and stated_grid(*outline["size"]) != grid:
+            raise ValueError(f"the mask of annotation {entry.get('id')} does not have the size of its image")
         return [_run_length_mask(label, outline)]
-    if outline:
-        return [shape(label, "polygon", part) for part in (outline if isinstance(outline[0], list) else [outline])]
+    parts = outline if not outline or isinstance(outline[0], list) else [outline]
+    if polygons := [shape(label, "polygon", part) for part in parts or () if part]:
+        return polygons
     x, y, width, height = map(float, entry["bbox"])
     return [box(label, x, y, x + width, y + height)]
 
@@ -72,7 +75,7 @@ def _run_length_mask(label: str, outline: dict[str, Any]) -> Shape:
 
 
 def _unpack(text: str) -> list[int]:
-    """Run lengths from their text form. pycocotools does not expose them, and does not check that they fill the mask."""
+    """Run lengths from their text form. pycocotools gives only the mask, which has the size of the whole image."""
     runs: list[int] = []
     value = shift = 0
     for code in text.encode("ascii"):

@@ -22,10 +22,7 @@ Region = tuple[int, np.ndarray, np.ndarray]
 
 
 def write_labelme(path: str | Path, image_path: str | Path, mask: np.ndarray, classes: Sequence[str]) -> None:
-    """Write a polygon around each flaw, and one labelled _background_ for each hole.
-
-    `image_path` is written relative to the file when it is absolute, and otherwise as it is.
-    """
+    """Write a polygon around each flaw, and one labelled _background_ for each hole."""
     names = ["_background_", *classes[1:]]
     # The largest come first, so that a flaw inside another's hole is drawn over it.
     polygons = [
@@ -37,7 +34,7 @@ def write_labelme(path: str | Path, image_path: str | Path, mask: np.ndarray, cl
     shapes = [_labelme_shape(names[number], "polygon", polygon.points) for polygon, number in polygons]
     # What polygons cannot express, such as two classes that cross diagonally, is patched pixel by pixel.
     for number, corner, pixels in _regions(np.where(paint(polygons, mask.shape) != mask, mask + 1, 0)):
-        png = base64.b64encode(cv2.imencode(".png", pixels * np.uint8(255))[1]).decode()
+        png = base64.b64encode(cv2.imencode(".png", pixels * np.uint8(255))[1].tobytes()).decode()
         shapes.append(
             _labelme_shape(names[number - 1], "mask", np.array([corner, corner + pixels.shape[::-1] - 1]), png)
         )
@@ -45,7 +42,7 @@ def write_labelme(path: str | Path, image_path: str | Path, mask: np.ndarray, cl
         "version": "5.5.0",
         "flags": {},
         "shapes": shapes,
-        "imagePath": _seen_from(Path(path).parent, Path(image_path)),
+        "imagePath": Path(os.path.relpath(image_path, Path(path).parent)).as_posix(),
         "imageData": None,
         "imageHeight": mask.shape[0],
         "imageWidth": mask.shape[1],
@@ -75,7 +72,9 @@ class CocoWriter:
         document = {
             "info": {"description": f"Found by flawlens {__version__}", "format_version": FORMAT_VERSION},
             "licenses": [],
-            "categories": [{"id": number, "name": name} for number, name in enumerate(self._classes) if number],
+            "categories": [
+                {"id": number, "name": name, "supercategory": ""} for number, name in enumerate(self._classes) if number
+            ],
             "images": images,
             "annotations": annotations,
         }
@@ -130,9 +129,3 @@ def _coco_annotation(region: Region, grid: tuple[int, ...]) -> dict[str, Any]:
 
 def _labelme_shape(label: str, kind: str, points: np.ndarray, png: str | None = None) -> dict[str, Any]:
     return {"label": label, "points": points.tolist(), "group_id": None, "shape_type": kind, "flags": {}, "mask": png}
-
-
-def _seen_from(folder: Path, image: Path) -> str:
-    if image.is_absolute() and image.drive == folder.absolute().drive:
-        image = Path(os.path.relpath(image, folder))
-    return image.as_posix()

@@ -28,6 +28,12 @@ def bounds(shape: Shape, line_width: int) -> tuple[np.ndarray, np.ndarray]:
     return shape.points.min(axis=0) - margin, shape.points.max(axis=0) + margin
 
 
+def area(shape: Shape) -> float:
+    if shape.bitmap:
+        return int(np.count_nonzero(shape.bitmap()))
+    return cv2.contourArea(shape.points.astype(np.float32)) if shape.kind in ("box", "polygon") else 0
+
+
 def _cover(shape: Shape, origin: np.ndarray, grid: tuple[int, ...], line_width: int) -> np.ndarray:
     points = shape.points - origin
     if shape.bitmap:

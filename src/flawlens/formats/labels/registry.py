@@ -14,7 +14,8 @@ from flawlens.formats.labels.documents import read_json, read_lines, read_xml
 class Format:
     """`read` takes the path and the parsed file, and gives None for a file of another format.
 
-    A `per_image` file is named after its image. `numbered` labels are line numbers of classes.txt, from 0.
+    A `per_image` file is named after its image. `numbered` labels, such as "class 0", count the lines of classes.txt.
+    In a `layered` format, the order of the shapes says which lies on top.
     """
 
     title: str
@@ -22,14 +23,15 @@ class Format:
     read: Callable[[Path, Any], LabelFile | None]
     per_image: bool = False
     numbered: bool = False
+    layered: bool = False
 
 
 FORMATS = {
     "gdxray": Format("GDXray", (".txt",), gdxray.read),
     "yolo": Format("YOLO", (".txt",), yolo.read, per_image=True, numbered=True),
     "voc": Format("Pascal VOC", (".xml",), voc.read, per_image=True),
-    "cvat": Format("CVAT", (".xml",), cvat.read),
-    "labelme": Format("LabelMe", (".json",), labelme.read, per_image=True),
+    "cvat": Format("CVAT", (".xml",), cvat.read, layered=True),
+    "labelme": Format("LabelMe", (".json",), labelme.read, per_image=True, layered=True),
     "coco": Format("COCO", (".json",), coco.read),
     "label-studio": Format("Label Studio", (".json",), label_studio.read),
     "table": Format("Table", (".csv", ".tsv", ".xlsx"), table.read),

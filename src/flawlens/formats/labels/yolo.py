@@ -47,7 +47,8 @@ def _shape(class_number: float, *values: float) -> Shape:
         raise ValueError("a line needs a class and at least four numbers")
     if max(map(abs, values)) > 2:
         raise ValueError("the numbers must be fractions of the image size, not pixels")
+    label = f"class {class_number:.0f}"
     if len(values) in (4, 5):  # A fifth number is a detector's confidence.
         x, y, width, height = values[:4]
-        return box(int(class_number), x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    return shape(int(class_number), "polygon", values[: len(values) // 2 * 2])
+        return box(label, x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    return shape(label, "polygon", values[: len(values) // 2 * 2])
