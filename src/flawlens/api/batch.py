@@ -58,22 +58,20 @@ class Batch:
 
     def run(self, output: str | Path | None) -> Results:
         """Write the results folder, or without `output` keep everything in memory."""
-        if self.threshold is not None and not 0 < self.threshold < 1:
-            raise UsageError(f"The threshold is a probability between 0 and 1, not {self.threshold}.")
+        thresholds = self.model.thresholds(self.threshold)
         if output is None:
             images, records = self._collect()
             return Results(images, None, None, self.assess(images), records)
         output = Path(output)
         try:
             with new_folder(output) as scratch:
-                images, scores = self._write(scratch)
+                images, scores = self._write(scratch, thresholds)
         except OSError as error:
             raise UsageError(f"{output} cannot be written ({error.strerror}). Choose another output folder.") from error
         return Results(images, output, output / REPORT_FILE if self.report else None, scores, [])
 
-    def _write(self, root: Path) -> tuple[list[ImageResult], dict[str, Any]]:
+    def _write(self, root: Path, thresholds: Sequence[float]) -> tuple[list[ImageResult], dict[str, Any]]:
         model = self.model
-        thresholds = [self.threshold or own for own in model.card.thresholds]
         about = {
             "product_version": __version__,
             "model": str(model.folder),

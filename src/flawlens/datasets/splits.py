@@ -106,7 +106,8 @@ def _split_strips(
         return Piece(index, tuple(window))
 
     # An option is an axis and, per fold, the stretch of it that is held out.
-    turns = [[(k / folds, (k + 1) / folds) for k in range(folds)]] if folds > 1 else [[(0, share)], [(1 - share, 1)]]
+    either_end = [[(0.0, share)], [(1 - share, 1.0)]]
+    turns = [[(k / folds, (k + 1) / folds) for k in range(folds)]] if folds > 1 else either_end
     options = [(axis, spans) for axis in range(images[0].mask.ndim) for spans in turns]
     areas = np.array([
         [[image.class_areas(class_count, strip(index, axis, *span).window) for span in spans] for axis, spans in options]

@@ -25,7 +25,10 @@ class Geometry(BaseModel, frozen=True):
 
 
 class ModelCard(BaseModel, frozen=True):
-    """`thresholds` and `min_areas` have one entry per flaw class; `classes` starts with the background."""
+    """`thresholds` and `min_areas` have one entry per flaw class; `classes` starts with the background.
+
+    `layer_axes` holds the classes that ran through the training images along one axis, and were learnt that way only.
+    """
 
     format_version: int = FORMAT_VERSION
     product_version: str = __version__
@@ -35,7 +38,8 @@ class ModelCard(BaseModel, frozen=True):
     legend: dict[str, Any] = {}
     normalisation: Normalisation
     geometry: Geometry
-    spacing_mm: tuple[float, ...] | None = None
+    spacing_range_mm: tuple[float, float] | None = None
+    layer_axes: dict[int, int] = {}
     thresholds: tuple[float, ...]
     min_areas: tuple[int, ...]
     plan: dict[str, Any] = {}

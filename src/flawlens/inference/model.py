@@ -10,6 +10,7 @@ from flawlens.errors import UsageError
 from flawlens.findings import Inspection
 from flawlens.inference.card import CARD_FILE, GRAPH_FILE, REFERENCE_FILE, ModelCard, damaged, read_card
 from flawlens.inference.decoding import decode
+from flawlens.inference.familiarity import doubts_about
 from flawlens.inference.prediction import Prediction, predict
 from flawlens.inference.runtimes import Predictor, choose_runtime
 from flawlens.measure.edges import measure_bands
@@ -31,6 +32,12 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         return self.card.classes
 
+    def thresholds(self, override: float | None = None) -> tuple[float, ...]:
+        """One per flaw class: those chosen in training, unless `override` replaces them."""
+        if override is not None and not 0 < override < 1:
+            raise UsageError(f"The threshold is a probability between 0 and 1, not {override}.")
+        return tuple(override or own for own in self.card.thresholds)
+
     def inspect(self, scan: Scan, *, threshold: float | None = None) -> Inspection:
         """Find and measure the flaws in one scan. `threshold` replaces the ones chosen in training."""
         return self.measure(self.predict(scan), threshold)
@@ -45,13 +52,11 @@ class Model:
         )
 
     def measure(self, prediction: Prediction, threshold: float | None = None) -> Inspection:
-        if threshold is not None and not 0 < threshold < 1:
-            raise UsageError(f"The threshold is a probability between 0 and 1, not {threshold}.")
-        thresholds = self.card.thresholds if threshold is None else [threshold] * len(self.card.thresholds)
-        mask = decode(prediction.probabilities, thresholds, self.card.min_areas)
+        mask = decode(prediction.probabilities, self.thresholds(threshold), self.card.min_areas)
         findings = measure_regions(mask, prediction.probabilities, spacing=prediction.spacing)
         bands = measure_bands(mask, findings, spacing=prediction.spacing)
-        return Inspection(mask, prediction.probabilities, findings, bands, prediction.spacing, prediction.doubts)
+        doubts = (*prediction.doubts, *doubts_about(self.card, findings, grid=mask.shape, spacing=prediction.spacing))
+        return Inspection(mask, prediction.probabilities, findings, bands, prediction.spacing, doubts)
 
 
 def load(model: str | Path | Model) -> Model:

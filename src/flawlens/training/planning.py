@@ -39,6 +39,7 @@ class Job:
     split: Split
     normalisation: Normalisation
     min_areas: tuple[int, ...]
+    layer_axes: dict[int, int]
     start: Segmenter
     base: Base | None
     description: list[str]
@@ -87,6 +88,7 @@ def plan_job(
         split=split(examples, class_count=class_count, share=plan.validation_share, folds=plan.folds, seed=plan.seed),
         normalisation=normalisation,
         min_areas=(plan.min_area,) * (class_count - 1) if plan.min_area else smallest_areas(found),
+        layer_axes={} if plan.augmentation.transpose else found.layer_axes,
         start=network,
         base=base,
         description=[*dataset.notes, *describe_survey(found, dataset.classes, len(examples))],

@@ -111,13 +111,14 @@ def _card(job: Job, geometry: Geometry, held_out: list[HeldOut], histories: list
         )
         for piece in held_out
     ]
-    spacings = [example.scan.spacing for example in job.examples if example.scan.spacing]
+    spacings = [size for example in job.examples for size in example.scan.spacing or ()]
     return ModelCard(
         classes=classes,
         legend=job.dataset.legend,
         normalisation=job.normalisation,
         geometry=geometry,
-        spacing_mm=np.median(spacings, 0).tolist() if spacings else None,
+        spacing_range_mm=(min(spacings), max(spacings)) if spacings else None,
+        layer_axes=job.layer_axes,
         thresholds=thresholds,
         min_areas=job.min_areas,
         plan=plan.model_dump(),

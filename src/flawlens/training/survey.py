@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -20,7 +21,7 @@ LARGEST_SPECK = 16
 class ClassSurvey:
     """`width` is the median thickness of its flaws along their middle lines, and `small_area` that of a small one.
 
-    `layer_axis` is the axis along which the class runs right through nearly every image that has it, if there is one.
+    `layer_axis` is the axis along which the class runs right through nearly every image, if there is one.
     """
 
     share: float
@@ -37,6 +38,11 @@ class Survey:
     side: int
     normalisation: Normalisation
 
+    @property
+    def layer_axes(self) -> dict[int, int]:
+        """By class number."""
+        return {n: each.layer_axis for n, each in enumerate(self.classes, 1) if each and each.layer_axis is not None}
+
 
 def survey(examples: Sequence[Example], classes: Sequence[str]) -> Survey:
     areas = np.array([example.class_areas(len(classes)) for example in examples])
@@ -49,16 +55,15 @@ def survey(examples: Sequence[Example], classes: Sequence[str]) -> Survey:
             "Mark some sound background too. If it is transparent, add `--labels transparent=background`."
         )
     per_class = [
-        _survey_class([examples[i] for i in np.flatnonzero(areas[:, number]).tolist()], number, totals[number] / totals.sum())
-        if totals[number]
-        else None
+        _survey_class(examples, number, areas[:, number] > 0, totals[number] / totals.sum()) if totals[number] else None
         for number in range(1, len(classes))
     ]
     side = int(np.median([min(example.mask.shape) for example in examples]))
     return Survey(per_class, side, _survey_exposure(examples))
 
 
-def _survey_class(examples: list[Example], number: int, share: float) -> ClassSurvey:
+def _survey_class(examples: Sequence[Example], number: int, marked: np.ndarray, share: float) -> ClassSurvey:
+    examples = list(compress(examples, marked))
     widths, areas, runs = [], [], []
     for example in examples[:: 1 + len(examples) // SURVEYED_IMAGES]:
         flaw = example.mask == number
@@ -75,7 +80,7 @@ def _survey_class(examples: list[Example], number: int, share: float) -> ClassSu
         middle = (depth > 0) & (depth >= cv2.dilate(depth, np.ones((3, 3), np.uint8)))
         widths.append(2 * np.median(depth[middle]))
         areas.extend(cv2.connectedComponentsWithStats(part)[2][1:, cv2.CC_STAT_AREA])
-    running = np.mean(runs, 0)
+    running = np.mean(runs, 0) * marked.mean()
     layer_axis = int(running.argmax()) if running.max() >= 0.9 and len(runs) > 1 else None
     return ClassSurvey(float(share), float(np.median(widths)), float(np.percentile(areas, 5)), layer_axis)
 
@@ -109,12 +114,11 @@ def _survey_exposure(examples: Sequence[Example]) -> Normalisation:
 def suggested_settings(found: Survey) -> Settings:
     present = [each for each in found.classes if each]
     thinnest = min(each.width for each in present)
-    layer_axes = {each.layer_axis for each in present} - {None}
     return {
         "scale": 2 if thinnest >= 16 else 1,
         "crop": 256,
-        # Layers lie the same way up in every image, and that is worth learning.
-        "augmentation": {"flip_y": 1 not in layer_axes, "flip_x": 0 not in layer_axes, "transpose": not layer_axes},
+        # Beside a layer, direction has a meaning: a crack runs across it, and a pore along it.
+        "augmentation": {"transpose": not found.layer_axes},
     }
 
 

@@ -1,0 +1,37 @@
+"""Signs, besides its exposure, that a scan is not of the kind a model was trained on."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from flawlens.findings import Finding
+from flawlens.inference.card import ModelCard
+from flawlens.units import Spacing
+
+SPACING_TOLERANCE = 2.0
+LEAST_LAYER_COVER = 0.5
+
+
+def doubts_about(
+    card: ModelCard, findings: Sequence[Finding], *, grid: tuple[int, ...], spacing: Spacing | None
+) -> Iterator[str]:
+    if spacing and card.spacing_range_mm:
+        finest, coarsest = card.spacing_range_mm
+        if min(spacing) < finest / SPACING_TOLERANCE:
+            yield "the pixels are far smaller than in any training image"
+        if max(spacing) > coarsest * SPACING_TOLERANCE:
+            yield "the pixels are far larger than in any training image"
+    for number, axis in card.layer_axes.items():
+        cover = _cover([finding for finding in findings if finding.class_number == number], grid)
+        if cover[axis] < max(LEAST_LAYER_COVER, cover[1 - axis] - 0.05):
+            direction = ("top to bottom", "left to right")[axis]
+            yield f"{card.classes[number]} ran from {direction} in training and does not here: is the image turned?"
+
+
+def _cover(findings: Sequence[Finding], grid: tuple[int, ...]) -> list[float]:
+    """Per axis, the share of its length that some finding spans."""
+    spanned = [np.zeros(length, bool) for length in grid]
+    for finding in findings:
+        for along, start, stop in zip(spanned, finding.start, finding.stop, strict=True):
+            along[start:stop] = True
+    return [float(along.mean()) for along in spanned]
