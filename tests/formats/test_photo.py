@@ -132,6 +132,7 @@ def test_pillows_own_size_limit_does_not_apply(tmp_path, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     for suffix in ("png", "jpg", "bmp"):
         assert read(save(tmp_path / f"a.{suffix}", GREY)).shape == (48, 64)
+    assert Image.MAX_IMAGE_PIXELS == 10
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "tif"])

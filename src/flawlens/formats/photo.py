@@ -1,6 +1,7 @@
 """PNG, JPEG and BMP. Pillow reads the header; the decoder that keeps full depth and notices damage reads the pixels."""
 
 import re
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
@@ -17,12 +18,13 @@ from flawlens.formats.arrays import orientation_notes, plain_colours, split_alph
 from flawlens.formats.guards import FileProblem, check_size
 from flawlens.formats.stored import Painting, Stored
 
-# Image.open would apply Pillow's process-wide size limit, which ordinary scans exceed.
+# Image.open would hide why a header is damaged, and take a camera's JPEG with a preview for an animation.
 _OPENERS: dict[bytes, Callable[[BinaryIO], Image.Image]] = {
     b"\x89P": PngImagePlugin.PngImageFile,
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
 }
+_PILLOW_LIMIT_LOCK = threading.Lock()
 # libjpeg's warnings about lost pixels. Its others are about harmless habits of cameras, such as padding.
 _JPEG_DAMAGE = re.compile("premature end|bad (huffman|arithmetic) code|instead of RST", re.IGNORECASE)
 
@@ -67,7 +69,13 @@ def read_grid(path: Path) -> tuple[int, int]:
 def _open(file: BinaryIO) -> Image.Image:
     opener = _OPENERS[file.read(2)]
     file.seek(0)
-    header = opener(file)
+    # Ordinary scans exceed Pillow's size limit. It belongs to the whole process, so it is lifted for the header only.
+    with _PILLOW_LIMIT_LOCK:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            header = opener(file)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
     check_size((header.height, header.width))
     if getattr(header, "n_frames", 1) > 1:
         raise FileProblem("is an animation. Save its frames as single images, or as a TIFF stack.")
