@@ -157,5 +157,6 @@ def test_multi_frame(tmp_path):
     frames = np.stack([IMAGE, IMAGE // 2, IMAGE // 3])
     scan = read(write(tmp_path / "a.dcm", frames, PixelSpacing=[0.1, 0.1], SpacingBetweenSlices=0.3))
     np.testing.assert_array_equal(scan, frames)
+    np.testing.assert_array_equal(scan.pixels[1:], frames[1:])
     assert scan.spacing == (0.3, 0.1, 0.1)
     assert read(write(tmp_path / "a.dcm", frames, PixelSpacing=[0.1, 0.1], SliceThickness=2)).spacing is None

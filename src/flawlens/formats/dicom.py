@@ -1,6 +1,7 @@
 """DICOM and DICONDE images and multi-frame volumes. DICONDE renames attributes, but keeps their tags."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,9 @@ def read_volume(source: Path, frames: Sequence[Frame]) -> Stored:
     else:
         step = abs(first.get("SpacingBetweenSlices", "PixelMeasuresSequence") or 0)
     dtype = np.result_type(*{frame.dtype for frame in frames})
-    pixels = by_slice(source, (len(frames), *first.file.shape), dtype, lambda z: frames[z].values())
+    is_as_stored = all((f.file, f.index, f.rescale) == (first.file, z, first.rescale) for z, f in enumerate(frames))
+    read_whole = partial(first.values, of_all_frames=True) if is_as_stored else None
+    pixels = by_slice(source, (len(frames), *first.file.shape), dtype, lambda z: frames[z].values(), read_whole)
     plane = _plane_scale(first).spacing
     stated = scale.from_lengths((step, *plane)) if plane else Scale()
     return Stored(pixels, 3 if len(first.file.shape) == 3 else 1, stated, _bits(frames), notes=notes)

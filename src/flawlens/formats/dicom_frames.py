@@ -16,6 +16,7 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options
 from flawlens.formats import dicom_codecs
 from flawlens.formats.arrays import inverted
 from flawlens.formats.guards import FileProblem, blaming, check_complete, check_size
+from flawlens.formats.lazy import mapped
 
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _UNDEFINED_LENGTH = 0xFFFFFFFF
@@ -41,7 +42,7 @@ def read_frames(path: Path) -> list["Frame"]:
         raise FileProblem(f"is too small for the {count:,} frames that it states. Export it again.")
     if element.length != _UNDEFINED_LENGTH and not header.file_meta.TransferSyntaxUID.is_deflated:
         check_complete(path, element.value_tell + element.length)
-    file = DicomFile(path, header, keyword, element.value_tell)
+    file = DicomFile(path, header, keyword, element.value_tell, element.length)
     return [Frame(file, index) for index in range(count)]
 
 
@@ -53,6 +54,7 @@ class DicomFile:
     header: pydicom.Dataset
     pixel_keyword: str
     pixel_offset: int
+    pixel_length: int
     _shared: dict[str, Any] = field(default_factory=dict)
 
     def get(self, keyword: str, group: str, index: int) -> Any:
@@ -105,8 +107,8 @@ class DicomFile:
         signed = self.header.PixelRepresentation == 1
         return np.dtype(f"{'i' if signed else 'u'}{math.ceil(self.header.BitsAllocated / 8)}")
 
-    def decode(self, index: int) -> np.ndarray:
-        """A frame as it is stored."""
+    def decode(self, index: int | None) -> np.ndarray:
+        """A frame, or all of them, as stored."""
         syntax = self.header.file_meta.TransferSyntaxUID
         try:
             decoder = get_decoder(syntax)
@@ -116,6 +118,9 @@ class DicomFile:
             ) from error
         if syntax.is_deflated:
             return decoder.as_array(self.header, index=index)[0]
+        if not syntax.is_encapsulated:  # From a file, pydicom would copy the pixels twice.
+            stored = mapped(self.path, [self.pixel_length], np.dtype(np.uint8), self.pixel_offset)
+            return decoder.as_array(stored.data, index=index, **self._decoding)[0]
         with self.path.open("rb") as file:
             file.seek(self.pixel_offset)
             return decoder.as_array(file, index=index, **self._decoding)[0]
@@ -169,11 +174,11 @@ class Frame:
         fits_int16 = slope.is_integer() and intercept.is_integer() and all(-(2**15) <= end < 2**15 for end in ends)
         return np.dtype(np.int16 if fits_int16 else np.float32)
 
-    def values(self) -> np.ndarray:
+    def values(self, *, of_all_frames: bool = False) -> np.ndarray:
         """After the look-up table or rescale, with white high. Display windows are not applied: they discard depth."""
         file = self.file
         with blaming(file.path):
-            values = file.decode(self.index)
+            values = file.decode(None if of_all_frames else self.index)
             if file.is_palette:
                 return apply_color_lut(values, file.header)[..., :3]
             if file.lookup_table:

@@ -55,10 +55,18 @@ class LazyPixels:
         return tuple(window), tuple(within)
 
 
-def by_slice(source: Path, shape: Sequence[int], dtype: np.dtype, read_slice: Callable[[int], np.ndarray]) -> Pixels:
-    """A volume whose slices are decoded one by one."""
+def by_slice(
+    source: Path,
+    shape: Sequence[int],
+    dtype: np.dtype,
+    read_slice: Callable[[int], np.ndarray],
+    read_whole: Callable[[], np.ndarray] | None = None,
+) -> Pixels:
+    """A volume whose slices are decoded one by one, unless all of it is wanted and `read_whole` is quicker."""
 
     def read_window(window: Window) -> np.ndarray:
+        if read_whole and window == tuple(slice(0, length) for length in shape):
+            return read_whole()
         pixels = np.empty([part.stop - part.start for part in window], dtype)
         for offset, plane in enumerate(pixels):
             plane[...] = read_slice(window[0].start + offset)[window[1:]]
