@@ -68,6 +68,7 @@ BLENDED = {
     "JPEG, black on white": (255 - ONE * 255, ".jpg", ONE),
     "JPEG colours": (coloured(TWO, BLACK, GREEN, RED), ".jpg", TWO),
     "JPEG colours on white": (coloured(TWO, WHITE, BLUE, RED), ".jpg", TWO),
+    "JPEG, a dark colour beside white": (coloured(TWO, BLACK, WHITE, GREEN), ".jpg", TWO),
     "JPEG over the photo": (painted_over(TWO, BLUE, RED), ".jpg", TWO),
     "JPEG saved again as PNG": (cv2.imdecode(cv2.imencode(".jpg", ONE * 255, [1, 60])[1], 0), ".png", ONE),
 }

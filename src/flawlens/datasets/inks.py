@@ -1,6 +1,7 @@
 """Tell the values that a person meant, the inks, from the blends that soft brushes, resizing and JPEG add."""
 
 from collections.abc import Iterable
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -74,10 +75,10 @@ def find_inks(census: Census, expected: Iterable[int]) -> np.ndarray:
     while len(inks) <= MAX_INKS:
         unexplained = np.where(free, _distance_from_blends(rgb, inks), 0)
         if census.lossy:
-            unexplained[_distance_from_fringes(rgb, inks) < 40] = 0
-        if unexplained.max() < 110:
+            unexplained[_distance_from_fringes(rgb, inks) < 60] = 0
+        if unexplained.max() < (70 if census.lossy else 110):
             break
-        take(unexplained.argmax())
+        take((census.pixels * (unexplained >= 0.97 * unexplained.max())).argmax())
 
     known = to_rgb(np.array([*expected, 0, WHITE]))
     for number, ink in enumerate(inks):
@@ -127,10 +128,14 @@ def _apart(rgb: np.ndarray, colour: np.ndarray) -> np.ndarray:
 
 
 def _distance_from_fringes(rgb: np.ndarray, inks: list[np.ndarray]) -> np.ndarray:
-    """JPEG blurs hue more than brightness, so at an edge each is a blend of its own."""
-    colours, ink_colours = rgb @ YCBCR, np.array(inks) @ YCBCR
-    brightness = np.abs(colours[:, 0] - colours[:, 0].clip(ink_colours[:, 0].min(), ink_colours[:, 0].max()))
-    return np.maximum(brightness, _distance_from_blends(colours[:, 1:], list(ink_colours[:, 1:])))
+    """JPEG blurs hue more than brightness, so at an edge each is a blend of its own, cut off to what RGB can show."""
+    from scipy.spatial import KDTree
+
+    ringing = np.linspace(-0.2, 1.2, 17)
+    shares = np.array([(brightness, hue, hue) for brightness in ringing for hue in np.linspace(0, 1, 17)])
+    pairs = combinations_with_replacement(np.array(inks) @ YCBCR, 2)
+    fringes = np.concatenate([first + shares * (second - first) for first, second in pairs]) @ np.linalg.inv(YCBCR)
+    return KDTree(fringes.clip(0, WHITE)).query(rgb, p=np.inf)[0]
 
 
 def _distance_from_blends(rgb: np.ndarray, inks: list[np.ndarray]) -> np.ndarray:
