@@ -23,7 +23,7 @@ def test_a_logarithmic_axis_spaces_decades_evenly_and_leaves_out_zero():
 
 @given(st.lists(st.floats(width=32)), st.booleans())
 def test_a_histogram_counts_every_value_that_can_be_drawn(values, log):
-    chart = charts.histogram(values, x_label="area", log_x=log)
+    chart = charts.histogram({"pit": values}, x_label="area", y_label="count", log_x=log, colours={})
     drawable = [value for value in values if np.isfinite(value) and (value > 0 or not log)]
     assert sum(int(title.text) for title in marks(chart, "title")) == len(drawable)
 
@@ -37,7 +37,7 @@ def test_thinning_a_curve_keeps_its_peaks():
 
 
 def test_names_stay_text():
-    chart = charts.bar({"<b>&": 2, "pit": 1}, x_label='"count"')
+    chart = charts.bar({"<b>&": 2, "pit": 1}, x_label='"count"', colours={"<b>&": "red", "pit": "blue"})
     assert marks(chart, "text")[0].text == "<b>&"
     assert [float(box.get("width")) for box in marks(chart, "rect")] == [340, 170]
 

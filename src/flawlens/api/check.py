@@ -7,7 +7,8 @@ from pathlib import Path
 from flawlens.datasets.audit import audit
 from flawlens.datasets.opening import Data
 from flawlens.outputs import new_folder, require_vacant
-from flawlens.report.audit import PAGE_FILE, Summary, describe, summarise, write_folder
+from flawlens.report.audit import Summary, describe, summarise, write_folder
+from flawlens.report.page import REPORT_FILE
 
 
 @dataclass(frozen=True)
@@ -45,4 +46,4 @@ def check(
     if folder:
         with new_folder(folder) as scratch:
             write_folder(scratch, found, summary)
-    return Checked(summary["usable"], folder and folder / PAGE_FILE, summary, describe(found, summary))
+    return Checked(summary["usable"], folder and folder / REPORT_FILE, summary, describe(found, summary))

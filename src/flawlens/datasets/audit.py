@@ -1,15 +1,15 @@
 """Read every image and label of a data set once, and collect what would spoil training or flatter a score."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from flawlens.console import progress_bar
-from flawlens.datasets.audit_groups import Family, find_copies, find_likely_groups
+from flawlens.datasets.audit_groups import IDENTICAL, Family, find_copies, find_likely_groups
 from flawlens.datasets.audit_images import Examined, examine
-from flawlens.datasets.catalogue import Catalogue, split_of
+from flawlens.datasets.catalogue import Catalogue, class_folder, split_of
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.duplicates import find_matches, sharing
 from flawlens.datasets.listing import listed_images
@@ -59,10 +59,12 @@ def audit(data: Data, *, listings: Sequence[str | Path], labels: str | None) -> 
 
         images = list(problems.read_each("Unreadable images", examine_one, samples).values())
     matches = find_matches([image.signature for image in images])
-    copies, likely_groups = find_copies(images, matches), find_likely_groups(images, matches, dataset.classes)
+    copies = find_copies(images, matches)
+    likely_groups = find_likely_groups(images, matches, copies, dataset.classes)
     _warn_of_leaks(images, copies, likely_groups, problems)
     _warn_of_copies(copies, dataset.classes, problems)
     _warn_of_pixels(images, problems)
+    _warn_of_forgotten_flaws(images, problems)
     _warn_of_scarce_classes(images, dataset.classes, problems)
     title = str(data) if is_folder else "The arrays"
     return Audit(title, dataset, len(samples), images, copies, likely_groups, problems)
@@ -82,11 +84,10 @@ def _warn_of_leaks(images: list[Examined], copies: list[Family], likely: list[Fa
         Family([images[number] for number in members], f"the group {images[members[0]].sample.group}")
         for members in sharing(image.sample.group for image in images)
     ]
-    copy_names = {tuple(family.names) for family in copies}
     for topic, verb, families in (
         ("Duplicates across the split", "are ", copies),
         ("Groups across the split", "are ", declared),
-        ("Likely groups across the split", "", [family for family in likely if tuple(family.names) not in copy_names]),
+        ("Likely groups across the split", "", likely),
     ):
         for family in families:
             if family.splits[1:]:
@@ -100,7 +101,7 @@ def _warn_of_leaks(images: list[Examined], copies: list[Family], likely: list[Fa
 def _warn_of_copies(copies: list[Family], classes: Sequence[str], problems: Problems) -> None:
     for family in copies:
         stated = f"{some(family.names)} are {family.evidence}"
-        if family.is_grouped and not family.is_identical:  # Neighbouring views of one part, as the user has declared.
+        if family.is_grouped and family.evidence != IDENTICAL:  # Neighbouring views of one declared part.
             continue
         if not family.splits[1:]:
             problems.warn("Duplicates", f"{stated}. Training keeps them on one side of its split; one may be enough.")
@@ -136,8 +137,26 @@ def _warn_of_pixels(images: list[Examined], problems: Problems) -> None:
         finest, coarsest = (f"{format_spacing((size,))} in {name}" for size, name in (sizes[0], sizes[-1]))
         problems.warn(
             "Mixed images",
-            f"Pixels measure from {finest} to {coarsest}, so equal flaws differ in size. Use one magnification if you can.",
+            f"Pixels measure from {finest} to {coarsest}, so equal flaws differ in size. Keep to one magnification.",
         )
+
+
+def _warn_of_forgotten_flaws(images: list[Examined], problems: Problems) -> None:
+    """Where sound parts have a folder of their own, an empty label among the flawed ones is probably an oversight."""
+    folders = defaultdict(list)
+    for image in images:
+        if image.is_labelled:
+            folders[class_folder(image.name)].append(image)
+    sound = {folder: [image.name for image in members if image.is_sound] for folder, members in folders.items()}
+    if not any(len(sound[folder]) == len(members) for folder, members in folders.items()):
+        return
+    for folder, names in sound.items():
+        if folder and 0 < len(names) < len(folders[folder]) / 2:
+            problems.warn(
+                "Empty labels among flawed parts",
+                f"Most images in {folder} show a flaw, but none is marked in {counted(len(names), 'image')} "
+                f"({some(names)}). Mark the flaws, or training takes these parts for sound.",
+            )
 
 
 def _warn_of_scarce_classes(images: list[Examined], classes: Sequence[str], problems: Problems) -> None:

@@ -10,6 +10,7 @@ from flawlens.datasets.audit_images import Examined
 from flawlens.datasets.catalogue import fold
 from flawlens.datasets.duplicates import ALIKE, COPY, Match, close_matches, connected, is_crowd, links, sharing
 
+IDENTICAL = "identical"
 _NAME_AND_VIEW = re.compile(r"(.+)[_. -]\(?[^\W_]+\)?")
 _USUAL_VIEWS = 12
 
@@ -30,10 +31,6 @@ class Family:
         return sorted({image.split for image in self.images if image.split})
 
     @property
-    def is_identical(self) -> bool:
-        return len({image.digest for image in self.images}) == 1
-
-    @property
     def is_grouped(self) -> bool:
         """Whether groups.csv already keeps them together."""
         return len({image.sample.group for image in self.images}) == 1
@@ -46,15 +43,17 @@ def find_copies(images: Sequence[Examined], matches: Sequence[Match]) -> list[Fa
     families = []
     for members in connected(len(images), [*identical, *(match.pair for match in close)]):
         if len({images[number].digest for number in members}) == 1:
-            evidence = "identical"
+            evidence = IDENTICAL
         else:
             evidence = "nearly identical" + (", turned or mirrored" if turned.intersection(members) else "")
         families.append(Family([images[number] for number in members], evidence))
     return families
 
 
-def find_likely_groups(images: Sequence[Examined], matches: Sequence[Match], classes: Sequence[str]) -> list[Family]:
-    """Images that seem to show one part, although no groups.csv says so."""
+def find_likely_groups(
+    images: Sequence[Examined], matches: Sequence[Match], copies: Sequence[Family], classes: Sequence[str]
+) -> list[Family]:
+    """Images that seem to show one part, although no groups.csv says so and they are not just a set of `copies`."""
     count = len(images)
     alike = [match.pair for least in (COPY, ALIKE) for match in close_matches(matches, count, least)]
     declared = sharing(image.sample.group for image in images)
@@ -64,13 +63,14 @@ def find_likely_groups(images: Sequence[Examined], matches: Sequence[Match], cla
     for members in connected(count, [*alike, *links(named), *links(declared)]):
         reasons = [why for why, found in (("look", by_look), ("are named", by_name)) if found.intersection(members)]
         families.append(Family([images[number] for number in members], f"{' and '.join(reasons)} alike"))
-    return [family for family in families if not family.is_grouped]
+    known = {tuple(family.images) for family in copies}
+    return [family for family in families if not family.is_grouped and tuple(family.images) not in known]
 
 
 def _named_alike(images: Sequence[Examined], alike: list[tuple[int, int]], classes: Sequence[str]) -> list[list[int]]:
     """Names that differ only in their last word, such as wheel7_top and wheel7_side, if the rest seems to name a part.
 
-    It could also name a class, a camera or an exposure. Such sets are large, or cut across the pictures that look alike.
+    It could also name a class, a camera or an exposure. Such sets are large, or cut across pictures that look alike.
     """
     found = (_NAME_AND_VIEW.fullmatch(fold(PurePosixPath(image.name).stem)) for image in images)
     class_names = set(map(fold, classes))

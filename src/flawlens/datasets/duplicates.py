@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.problems import Problems, counted, some
@@ -86,17 +88,9 @@ def is_crowd(members: Sequence[int], count: int) -> bool:
 
 def connected(count: int, pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
     """The sets of two or more numbers below `count` that the pairs join."""
-    leader = list(range(count))
-
-    def find(number: int) -> int:
-        while leader[number] != number:
-            leader[number] = leader[leader[number]]
-            number = leader[number]
-        return number
-
-    for first, second in pairs:
-        leader[find(second)] = find(first)
-    return sharing(map(find, range(count)))
+    ends = np.array(list(pairs), int).reshape(-1, 2).T
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(count, count))
+    return sharing(connected_components(graph, directed=False)[1].tolist())
 
 
 def sharing(keys: Iterable[object]) -> list[list[int]]:
@@ -112,7 +106,7 @@ def links(families: Iterable[Sequence[int]]) -> list[tuple[int, int]]:
     return [(members[0], other) for members in families for other in members[1:]]
 
 
-def regrouped(samples: Sequence[Sample], pairs: Iterable[tuple[int, int]]) -> list[Sample]:
+def _regrouped(samples: Sequence[Sample], pairs: Iterable[tuple[int, int]]) -> list[Sample]:
     """The samples, with the groups that the pairs join made into one."""
     samples = list(samples)
     for members in connected(len(samples), [*pairs, *links(sharing(sample.group for sample in samples))]):
@@ -132,7 +126,7 @@ def with_duplicates_grouped(dataset: Dataset) -> Dataset:
         return dataset
     names = [samples[number].name for members in connected(len(samples), copies) for number in members]
     note = f"{counted(len(names), 'image')} are near-duplicates, which a split keeps together: {some(names)}."
-    return replace(dataset, samples=regrouped(samples, copies), notes=[*dataset.notes, note])
+    return replace(dataset, samples=_regrouped(samples, copies), notes=[*dataset.notes, note])
 
 
 def _reduced(grey: np.ndarray) -> np.ndarray:

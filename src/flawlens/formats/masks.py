@@ -16,7 +16,7 @@ from flawlens.units import Spacing
 
 __all__ = ["Painting", "class_colour", "read_orientation", "read_painting", "upright", "write_image", "write_mask"]
 
-# After black come Okabe and Ito's colours, which colour-blind people can tell apart.
+# After black come Okabe and Ito's seven colours, which colour-blind people can tell apart, then the gaps between them.
 _COLOURS = (
     (0, 0, 0),
     (230, 159, 0),
@@ -26,6 +26,10 @@ _COLOURS = (
     (240, 228, 66),
     (0, 114, 178),
     (213, 94, 0),
+    (150, 90, 230),
+    (140, 220, 80),
+    (255, 50, 120),
+    (0, 235, 220),
 )
 _GOLDEN_TURN = 0.381966
 

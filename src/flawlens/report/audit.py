@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,16 @@ from flawlens.datasets.audit import Audit
 from flawlens.datasets.audit_groups import Family
 from flawlens.datasets.audit_images import Examined, flaw_sides
 from flawlens.datasets.problems import counted, some
-from flawlens.datasets.source import size_text
 from flawlens.formats.tables import write_table
 from flawlens.report.audit_figures import figures
-from flawlens.report.page import NO_VALUE, number, write_page
+from flawlens.report.page import NO_VALUE, REPORT_FILE, number, write_page
 from flawlens.units import format_spacing
 from flawlens.version import __version__
 
 FORMAT_VERSION = 1
-PAGE_FILE, GROUPS_FILE = "report.html", "suggested-groups.csv"
+GROUPS_FILE = "suggested-groups.csv"
 Summary = dict[str, Any]
 
-_KINDS = {"masks": "masks", "boxes": "boxes", "classes": "a class per image", "none": "none"}
 _PRINTED_PER_TOPIC = 3
 
 
@@ -80,7 +79,7 @@ def write_folder(folder: Path, audit: Audit, summary: Summary) -> None:
         rows = [(image.name, groups.get(image.name, image.sample.group)) for image in audit.images]
         write_table(folder / GROUPS_FILE, ["image", "group"], rows)
     write_page(
-        folder / PAGE_FILE,
+        folder / REPORT_FILE,
         "audit.html",
         summary=summary,
         verdict=_verdict(summary),
@@ -133,12 +132,13 @@ def _facts(audit: Audit, summary: Summary) -> list[tuple[str, str]]:
         "unreadable": summary["unreadable"],
     }
     spacings = sorted({image.spacing for image in images if image.spacing}, key=min)
-    grids = sorted({image.grid for image in images}, key=np.prod)
+    axes = zip_longest(*(image.grid[::-1] for image in images), fillvalue=1)
+    extents = [f"{_span(sorted(sizes))} px {word}" for sizes, word in zip(axes, ("wide", "high", "deep"), strict=False)]
     facts = {
-        "Images": f"{summary['images']:,}: " + ", ".join(f"{n:,} {state}" for state, n in states.items() if n),
-        "Labels": " ".join(summary["notes"]) or _KINDS[summary["kind"]],
+        "Images": ", ".join(f"{count:,} {state}" for state, count in states.items() if count),
+        "Labels": " ".join(summary["notes"]) or summary["kind"],
         "Split": ", ".join(f"{count:,} in {split}" for split, count in summary["splits"].items()),
-        "Image size": grids and f"{_span(list(map(size_text, grids)))} px",
+        "Image size": ", ".join(extents),
         "Pixels": some(dict.fromkeys(image.pixel_type for image in images)),
         "Pixel size": _span(list(map(format_spacing, spacings))) if spacings else "unknown",
         "Groups": f"{summary['groups']:,}, as declared" if summary["groups"] < len(images) else "none declared",
@@ -148,16 +148,16 @@ def _facts(audit: Audit, summary: Summary) -> list[tuple[str, str]]:
     return [(label, text) for label, text in facts.items() if text]
 
 
-def _span(ordered: list[str]) -> str:
-    return f"{ordered[0]} to {ordered[-1]}" if ordered[0] != ordered[-1] else ordered[0]
+def _span(ordered: Sequence[object]) -> str:
+    return f"{ordered[0]} to {ordered[-1]}" if ordered[0] != ordered[-1] else str(ordered[0])
 
 
 def _extent(families: list[Family]) -> str:
     if not families:
         return "none found"
-    text = f"{counted(len(families), 'set')}, of {counted(sum(len(family.images) for family in families), 'image')}"
+    text = f"{counted(sum(len(family.images) for family in families), 'image')} in {counted(len(families), 'set')}"
     if grouped := sum(family.is_grouped for family in families):
-        text += f"; {grouped:,} within a declared group"
+        text += f", of which {grouped:,} within a declared group"
     return text
 
 

@@ -21,7 +21,8 @@ Item = TypeVar("Item")
 OVERLAYS, OVERLAY_SIDE, BOXES_PER_OVERLAY = 24, 520, 200
 CLOSE_UP_CLASSES, CLOSE_UPS, CLOSE_UP_SIDE = 12, 8, 140
 FAMILIES, MEMBERS, MEMBER_SIDE = 12, 4, 160
-_SOUND_COLOUR = "#8895a3"
+_GREY = "#8895a3"
+_BORDER = {"image border": ([0, 100, 100, 0, 0], [0, 0, 100, 100, 0])}
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def _charts(audit: Audit, colours: dict[str, str]) -> dict[str, Markup]:
     balance = dict(zip(classes[1:], counts[1:].tolist(), strict=True))
     if sound := sum(image.is_sound for image in images):
         balance["(sound)"] = sound
-    found = {"Class balance": charts.bar(balance, x_label="images", colours=colours | {"(sound)": _SOUND_COLOUR})}
+    found = {"Class balance": charts.bar(balance, x_label="images", colours=colours | {"(sound)": _GREY})}
     flaws = np.concatenate([image.flaws for image in images])
     if not len(flaws):
         return found
@@ -74,9 +75,10 @@ def _charts(audit: Audit, colours: dict[str, str]) -> dict[str, Markup]:
         "Aspect ratio": histogram(sides[:, 1] / sides[:, 0], "width / height"),
         "Position": charts.scatter(
             {name: (centres[chosen, 1], 100 - centres[chosen, 0]) for name, chosen in rows.items()},
+            lines=_BORDER,
             x_label="% from the left",
             y_label="% from the bottom",
-            colours=colours,
+            colours=colours | dict.fromkeys(_BORDER, _GREY),
         ),
     }
 
@@ -116,7 +118,7 @@ def _close_ups(images: Sequence[Examined], class_number: int) -> list[Picture]:
 
 
 def _close_up(image: Examined, flaw: np.ndarray) -> Picture:
-    pixels, mask, _ = _planes(image)
+    pixels, mask, _ = _planes(image, flaw)
     (sides,) = flaw_sides(flaw)
     size = np.minimum(max(round(1.5 * sides.max()), 40), mask.shape)
     start = np.clip(flaw[0, 1:3] + (sides - size) / 2, 0, mask.shape - size).astype(int)
@@ -124,18 +126,31 @@ def _close_up(image: Examined, flaw: np.ndarray) -> Picture:
     pixels, mask = viewable(pixels[window]), mask[window]
     zoom = -(-CLOSE_UP_SIDE // int(size.max()))
     pixels, mask = (cv2.resize(a, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST) for a in (pixels, mask))
-    boxes = () if image.class_pixels else _outlines(flaw, start, size)
+    boxes = _outlines(flaw, start, size)
+    if image.class_pixels:  # Points out the flaw among its neighbours, without passing for a label.
+        boxes = [("white", *boxes[0][1:])]
     caption = f"{sides[1]:.0f} × {sides[0]:.0f} px"
     return Picture(overlay(pixels, mask, longest=CLOSE_UP_SIDE), image.name, caption, boxes, size[1] / size[0])
 
 
-def _planes(image: Examined) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Pixels, mask (blank where the labels are no mask) and labelled area of the image, or of the middle slice."""
-    pixels = np.asarray(image.sample.read().pixels[middle := image.grid[0] // 2 if image.grid[2:] else ...])
+def _planes(image: Examined, flaw: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Pixels, mask (blank where the labels are no mask) and labelled area.
+
+    Of a volume, the slice that shows most of `flaw`, or of all flaws.
+    """
+    scan = image.sample.read()
     if not image.class_pixels:
+        pixels = specimen_plane(scan) if image.grid[2:] else np.asarray(scan)
         return pixels, np.zeros(pixels.shape[:2], np.uint8), None
     mask, valid = image.sample.read_mask()
-    return pixels, mask[middle], None if valid is None else valid[middle]
+    if mask.ndim == 2:
+        return np.asarray(scan), mask, valid
+    marked = mask
+    if flaw is not None:
+        number, top, left, bottom, right = flaw[0].astype(int)
+        marked = mask[:, top:bottom, left:right] == number
+    z = int(np.count_nonzero(marked, axis=(1, 2)).argmax()) if marked.any() else len(mask) // 2
+    return np.asarray(scan.pixels[z]), mask[z], None if valid is None else valid[z]
 
 
 def _outlines(flaws: np.ndarray, start: Any, size: Any) -> list[tuple[Any, ...]]:

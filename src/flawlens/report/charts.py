@@ -65,15 +65,12 @@ def line(
     *,
     x_label: str,
     y_label: str,
-    log_x: bool = False,
     log_y: bool = False,
     colours: Colours | None = None,
     size: tuple[int, int] = (WIDTH, HEIGHT),
 ) -> Markup:
     """One curve per series."""
-    return scatter(
-        {}, lines=series, x_label=x_label, y_label=y_label, log_x=log_x, log_y=log_y, colours=colours, size=size
-    )
+    return scatter({}, lines=series, x_label=x_label, y_label=y_label, log_y=log_y, colours=colours, size=size)
 
 
 def scatter(
@@ -82,16 +79,15 @@ def scatter(
     x_label: str,
     y_label: str,
     lines: Series | None = None,
-    log_x: bool = False,
     log_y: bool = False,
     colours: Colours | None = None,
     size: tuple[int, int] = (WIDTH, HEIGHT),
 ) -> Markup:
     """Dots per series (an even sample of a long one), with `lines` such as a fit drawn beneath them."""
-    dots = {name: _drawable(*points, log_x, log_y) for name, points in series.items()}
-    curves = {name: _drawable(*points, log_x, log_y) for name, points in (lines or {}).items()}
+    dots = {name: _drawable(*points, log_y) for name, points in series.items()}
+    curves = {name: _drawable(*points, log_y) for name, points in (lines or {}).items()}
     every = np.concatenate([np.empty((2, 0)), *dots.values(), *curves.values()], axis=1)
-    x = _Axis.around(every[0], LEFT, size[0] - RIGHT, log=log_x)
+    x = _Axis.around(every[0], LEFT, size[0] - RIGHT)
     y = _Axis.around(every[1], size[1] - BOTTOM, TOP, log=log_y)
     colours = _colours([*dots, *curves], colours)
 
@@ -106,24 +102,16 @@ def scatter(
         for name, points in curves.items()
         if points.size
     ]
+    width = 7 if sum(points.shape[1] for points in dots.values()) < 400 else 4
     for name, points in dots.items():
         sample = places(points[:, :: points.shape[1] // MOST_POINTS + 1])
-        width = 7 if len(sample) < 200 else 4
         marks.append(stroke.format("".join(f"M{place}h0" for place in sample), colours[name], width, 0.65))
     return _chart([*_frame(x, y, x_label, y_label), *marks], f"{y_label} against {x_label}", colours, size)
 
 
-def histogram(
-    values: ArrayLike | Mapping[str, ArrayLike],
-    *,
-    x_label: str,
-    y_label: str = "count",
-    log_x: bool = False,
-    colours: Colours | None = None,
-) -> Markup:
-    """How often values occur. Named sets of values are stacked."""
-    named = values if isinstance(values, Mapping) else {"": values}
-    samples = {name: _drawable(sample, sample, log_x, False)[0] for name, sample in named.items()}
+def histogram(values: Mapping[str, ArrayLike], *, x_label: str, y_label: str, log_x: bool, colours: Colours) -> Markup:
+    """How often values occur, with the named sets stacked."""
+    samples = {name: _drawable(sample, sample, log_x)[0] for name, sample in values.items()}
     every = np.concatenate([np.empty(0), *samples.values()])
     x = _Axis.around(every, LEFT, WIDTH - RIGHT, log=log_x)
     edges = np.linspace(x.start, x.end, 1 + int(np.clip(2 * math.sqrt(every.size), 8, 36)))
@@ -139,7 +127,7 @@ def histogram(
     return _chart(marks, f"Histogram of {x_label}", colours)
 
 
-def bar(values: Mapping[str, float], *, x_label: str, colours: Colours | None = None) -> Markup:
+def bar(values: Mapping[str, float], *, x_label: str, colours: Colours) -> Markup:
     """One horizontal bar per name, for values that are not negative."""
     row, left, letters = 26, 150, 20
     scale = (WIDTH - left - 70) / (max(values.values(), default=0) or 1)
@@ -148,16 +136,16 @@ def bar(values: Mapping[str, float], *, x_label: str, colours: Colours | None = 
         top = TOP + index * row
         marks += [
             _text(left - 8, top + 14, name if len(name) <= letters else name[: letters - 1] + "…", "end"),
-            _box(left, top, value * scale, row - 7, (colours or {}).get(name, PALETTE[0]), value),
+            _box(left, top, value * scale, row - 7, colours[name], value),
             _text(left + value * scale + 6, top + 14, number(value), "start"),
         ]
     height = TOP + len(values) * row + 20
     return _chart([*marks, _text(left, height - 5, x_label, "start")], x_label, {}, (WIDTH, height))
 
 
-def _drawable(xs: ArrayLike, ys: ArrayLike, log_x: bool, log_y: bool) -> np.ndarray:
+def _drawable(xs: ArrayLike, ys: ArrayLike, log_y: bool) -> np.ndarray:
     points = np.array([xs, ys], float).reshape(2, -1)
-    return points[:, np.isfinite(points).all(0) & (points[[log_x, log_y]] > 0).all(0)]
+    return points[:, np.isfinite(points).all(0) & ((points[1] > 0) | (not log_y))]
 
 
 def envelope(points: np.ndarray, most: int = MOST_POINTS) -> np.ndarray:

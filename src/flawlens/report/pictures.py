@@ -70,12 +70,12 @@ def _embedded(picture: Image.Image, kind: str, **options: int) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(file.getbuffer()).decode()}"
 
 
-def thumbnail(pixels: np.ndarray, *, longest: int = 480) -> str:
+def thumbnail(pixels: np.ndarray, *, longest: int) -> str:
     """Data URI of (y, x[, channels]) pixels of any depth, at most `longest` pixels long."""
     return data_uri(shrink(viewable(pixels), scaled(pixels.shape, longest / max(pixels.shape[:2]))))
 
 
-def overlay(pixels: np.ndarray, mask: np.ndarray, *, valid: np.ndarray | None = None, longest: int = 480) -> str:
+def overlay(pixels: np.ndarray, mask: np.ndarray, *, valid: np.ndarray | None = None, longest: int) -> str:
     """Like `thumbnail`, with the classes of `mask` tinted and outlined, and pixels outside `valid` hatched."""
     size = scaled(mask.shape, longest / max(mask.shape))
     picture = shrink(viewable(pixels), size)
