@@ -76,3 +76,29 @@ def labelme(*shapes, grid=GRID, **fields):
 
 def square(left, top, side):
     return [[left, top], [left + side, top], [left + side, top + side], [left, top + side]]
+
+
+def coco(*annotations, names=("a.png",), grid=GRID):
+    """Unless they say otherwise, the annotations are pits on the first image."""
+    return {
+        "images": [{"id": n, "file_name": name, "height": grid[0], "width": grid[1]} for n, name in enumerate(names)],
+        "categories": [{"id": 7, "name": "crack"}, {"id": 3, "name": "pit"}],
+        "annotations": [{"id": n, "image_id": 0, "category_id": 3} | entry for n, entry in enumerate(annotations)],
+    }
+
+
+def block(left, top, right, bottom, grid=GRID):
+    mask = np.zeros(grid, np.uint8)
+    mask[top:bottom, left:right] = 1
+    return mask
+
+
+def boxes_of(dataset):
+    """For each image, the (class, left, top, right, bottom) of its boxes."""
+    return [
+        [
+            (dataset.classes[box.class_number], *np.round([*box.start[::-1], *box.stop[::-1]], 6).tolist())
+            for box in sample.read_boxes()
+        ]
+        for sample in dataset.samples
+    ]

@@ -51,7 +51,9 @@ def test_masks_of_a_results_folder(tmp_path, train):
 def test_names_count_for_more_than_numbers(tmp_path):
     trained = open_files(with_masks(tmp_path / "train", TWO), {"classes.txt": "oxide\ncrack"})
     test = with_masks(tmp_path / "test", TWO)
-    assert_array_equal(masks_of(open_files(test, {"classes.txt": "crack\noxide"}, legend=stored(trained))), [flaws(2, 1)])
+    assert_array_equal(
+        masks_of(open_files(test, {"classes.txt": "crack\noxide"}, legend=stored(trained))), [flaws(2, 1)]
+    )
 
 
 def test_polygons(tmp_path):
@@ -64,13 +66,19 @@ def test_polygons(tmp_path):
 def test_yolo_numbers(tmp_path, names, number):
     files = {"a.png": None, "a.txt": "0 .5 .5 .2 .2\n1 .2 .2 .1 .1", "classes.txt": "knot\npit"}
     trained = open_files(tmp_path / "train", files)
-    dataset = open_files(tmp_path / "test", files | {"a.txt": "0 .5 .5 .2 .2", "classes.txt": names}, legend=stored(trained))
+    dataset = open_files(
+        tmp_path / "test", files | {"a.txt": "0 .5 .5 .2 .2", "classes.txt": names}, legend=stored(trained)
+    )
     assert [box.class_number for box in dataset.samples[0].boxes] == [number]
 
 
 def test_a_class_per_folder(tmp_path):
     def folders(*names):
-        return {f"{name}/a{suffix}": ONE * 255 if suffix == ".png" else None for name in names for suffix in (".jpg", ".png")}
+        return {
+            f"{name}/a{suffix}": ONE * 255 if suffix == ".png" else None
+            for name in names
+            for suffix in (".jpg", ".png")
+        }
 
     trained = open_files(tmp_path / "train", folders("0", "1"), labels="per-folder")
     assert_array_equal(masks_of(trained), [ONE, flaws(2)])

@@ -15,7 +15,8 @@ SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "tes
 _ROLE = "(?:(.+)[_ -])?(?:{})(?:[_ -](" + "|".join(SPLITS) + "))?"
 IMAGE_FOLDER = re.compile(_ROLE.format("images?|imgs?|jpegimages|photos?|pictures?"), re.IGNORECASE)
 LABEL_FOLDER = re.compile(
-    _ROLE.format("masks?|labels?|annotations?|annots?|anns?|ground[_ -]?truths?|gts?|segs?|segmentations?(?:class)?"), re.IGNORECASE
+    _ROLE.format("masks?|labels?|annotations?|annots?|anns?|ground[_ -]?truths?|gts?|segs?|segmentations?(?:class)?"),
+    re.IGNORECASE,
 )
 
 

@@ -7,10 +7,12 @@ from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.problems import some
 from flawlens.datasets.source import Source, make_dataset
 from flawlens.formats.discovery import natural_key
+from flawlens.formats.labels.annotation import class_name
 
 
 def from_classes(tags: dict[str, list[str]], title: str, source: Source) -> Dataset:
     """`tags` holds the class names given to each image."""
+    tags = {name: list(map(class_name, given)) for name, given in tags.items()}
     for name, given in tags.items():
         if len(set(map(fold, given))) > 1:
             source.problems.block("Labels given twice", f"{name} has several classes: {some(given)}. Keep one.")

@@ -122,9 +122,7 @@ def _map_masks(
         raise UsageError(f"None of the images chosen in {where} has a mask. Choose labelled images.")
     mapping = decide_mapping({pair.where: found.census for pair, found in surveyed.items()}, choices, trained, where)
     samples = [
-        replace(
-            pair.sample, mask_reader=partial(_read_mask, pair, found, mapping) if found else pair.sample.blank_mask
-        )
+        replace(pair.sample, mask_reader=partial(_read_mask, pair, found, mapping) if found else pair.sample.blank_mask)
         for pair, found in results.items()
     ]
     shares = {pair: mapping.flaw_share(found.census) for pair, found in surveyed.items()}

@@ -14,7 +14,7 @@ from flawlens.datasets.source import Source, grid_of, make_dataset, no_flaws, si
 from flawlens.errors import UsageError
 from flawlens.formats.arrays import swaps_axes
 from flawlens.formats.discovery import natural_key
-from flawlens.formats.labels.annotation import Annotation, Shape, explained
+from flawlens.formats.labels.annotation import Annotation, Shape, explained, scaled
 from flawlens.formats.labels.raster import area, bounds, paint
 from flawlens.formats.labels.registry import FORMATS, Format
 from flawlens.formats.masks import read_orientation, upright
@@ -107,8 +107,9 @@ class _Placer:
             )
         size = np.array(drawn_on[::-1])
         shapes, boxes = [], []
-        for shape in annotation.shapes:
-            shape = replace(shape, points=shape.points * size) if annotation.relative else shape
+        with explained(path, self.format_.title):
+            drawn = [scaled(shape, size) for shape in annotation.shapes] if annotation.relative else annotation.shapes
+        for shape in drawn:
             number = self.legend.numbers[shape.label]
             if (number is not None or self.as_masks) and (corners := self._corners(shape, size, path, sample.name)):
                 shapes.append((shape, UNLABELLED if number is None else number))

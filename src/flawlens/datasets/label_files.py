@@ -87,6 +87,8 @@ def tie_to_images(format_name: str, files: LabelFiles, source: Source) -> Tied:
                 f"{path} labels {counted(len(missing), 'image')} that {source.root} does not hold: {some(missing)}. "
                 "Copy the images into that folder to use their labels.",
             )
+    if not any(content.annotations for content in files.found[format_name].values()):
+        raise UsageError(f"{some(files.found[format_name], 1)} labels no image yet. Add the labels, or move it away.")
     if not tied:
         raise UsageError(
             f"None of the images in {source.root} is named in {some(files.found[format_name], 1)}. "

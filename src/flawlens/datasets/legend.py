@@ -7,6 +7,7 @@ from flawlens.datasets.catalogue import fold
 from flawlens.datasets.dataset import UNLABELLED
 from flawlens.datasets.problems import some
 from flawlens.errors import UsageError
+from flawlens.formats.labels.annotation import class_name
 
 LEGEND_VERSION = 1
 BACKGROUND, IGNORE, FLAW = "background", "ignore", "flaw"
@@ -38,8 +39,9 @@ class Legend:
 
 def canonical(name: str) -> str:
     """Tools spell the two reserved names with underscores, as in _background_ and __ignore__."""
+    name = class_name(name)
     bare = fold(name).strip("_ ")
-    return bare if bare in (BACKGROUND, IGNORE) else name.strip()
+    return bare if bare in (BACKGROUND, IGNORE) else name
 
 
 def number_classes(meanings: dict[str, str], order: list[str], trained: Legend | None, where: object) -> Legend:

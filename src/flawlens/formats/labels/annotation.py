@@ -3,13 +3,14 @@
 Points are (x, y) in pixels, measured from the outer corner of the first pixel, so that its centre is (0.5, 0.5).
 """
 
+import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
-from PIL.Image import DecompressionBombError
 
 from flawlens.errors import UsageError
 from flawlens.formats.guards import MAX_PIXELS
@@ -63,10 +64,16 @@ class LabelFile:
     remarks: tuple[str, ...] = ()
 
 
+def class_name(label: object) -> str:
+    """A name without what cannot be seen in it, so that names that look the same are one class."""
+    if label is None or isinstance(label, dict | list):
+        raise ValueError("a class has no name")
+    visible = re.sub(r"\x1b\[[0-9;]*m|[\u200b\ufeff]", "", unicodedata.normalize("NFC", str(label)))
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", visible).strip() or "unnamed"
+
+
 def shape(label: object, kind: ShapeKind, coordinates: Any, bitmap: Callable[[], np.ndarray] | None = None) -> Shape:
     """A checked shape from pairs, or from a flat run, of x and y."""
-    if label is None or isinstance(label, dict | list):
-        raise ValueError("a shape has no class")
     points = np.array(coordinates, dtype=float).reshape(-1, 2)
     if not 0 < len(points) <= MAX_POINTS:
         raise ValueError(f"a shape has {len(points):,} points, where 1 to {MAX_POINTS:,} are allowed")
@@ -76,7 +83,7 @@ def shape(label: object, kind: ShapeKind, coordinates: Any, bitmap: Callable[[],
         raise ValueError(f"a mask has more than {MAX_PIXELS:,} pixels")
     if kind == "polygon" and np.abs(np.diff(points, axis=0)).sum() > MAX_OUTLINE:
         raise ValueError(f"an outline is longer than {MAX_OUTLINE:,} pixels")
-    return Shape(str(label).strip() or "unnamed", kind, points, bitmap)
+    return Shape(class_name(label), kind, points, bitmap)
 
 
 def box(label: object, x1: Any, y1: Any, x2: Any, y2: Any) -> Shape:
@@ -89,10 +96,24 @@ def ellipse(label: object, centre: Any, radii: Any) -> Shape:
     return shape(label, "polygon", np.array(centre, dtype=float) + np.array(radii, dtype=float) * circle)
 
 
+def scaled(original: Shape, size: np.ndarray) -> Shape:
+    """From fractions of (width, height) to pixels, in which the limits apply."""
+    return shape(original.label, original.kind, original.points * size)
+
+
 def turned(original: Shape, degrees: float, pivot: np.ndarray) -> Shape:
     """The shape turned clockwise, as seen on screen."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     return shape(original.label, original.kind, (original.points - pivot) @ [[cos, sin], [-sin, cos]] + pivot)
+
+
+def checked_runs(lengths: Any, height: int, width: int) -> np.ndarray:
+    runs = np.array(lengths, np.int64)
+    if not 0 <= min(height, width) <= max(height, width) <= MAX_COORDINATE:
+        raise ValueError(f"a mask is beyond {MAX_COORDINATE:,} pixels a side")
+    if runs.min(initial=0) < 0 or runs.sum(dtype=float) != height * width:
+        raise ValueError(f"the runs of a mask do not add up to {width}×{height} pixels")
+    return runs
 
 
 def from_runs(runs: np.ndarray, grid: tuple[int, int], order: Literal["C", "F"]) -> np.ndarray:
@@ -111,16 +132,10 @@ def explained(where: object, title: str) -> Iterator[None]:
     """Turn a missing field or a wrong value into a message that names the file."""
     try:
         yield
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        OverflowError,
-        OSError,
-        DecompressionBombError,
-    ) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError, SyntaxError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+        if isinstance(error, TypeError | AttributeError):
+            cause = "a field is empty or holds the wrong kind of value"
         raise BrokenLabels(
             f"{where} is not valid as {title} labels: {cause}. Correct it or export it again."
         ) from error

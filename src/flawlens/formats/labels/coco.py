@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from flawlens.formats.labels.annotation import Annotation, LabelFile, Shape, box, from_runs, shape, stated_grid
+from flawlens.formats.labels.annotation import (
+    Annotation,
+    LabelFile,
+    Shape,
+    box,
+    checked_runs,
+    class_name,
+    from_runs,
+    shape,
+    stated_grid,
+)
 
 
 def read(path: Path, document: Any) -> LabelFile | None:
@@ -24,7 +34,7 @@ def read(path: Path, document: Any) -> LabelFile | None:
     if len(annotations) < len(images):
         raise ValueError("two images have the same id")
     categories = sorted(document.get("categories", []), key=lambda category: int(category["id"]))
-    names = {str(category["id"]): category["name"].strip() for category in categories}
+    names = {str(category["id"]): class_name(category["name"]) for category in categories}
     used = set()
     for entry in document["annotations"]:
         image, category = str(entry["image_id"] if "images" in document else None), str(entry.get("category_id"))
@@ -33,6 +43,7 @@ def read(path: Path, document: Any) -> LabelFile | None:
         label = names.get(category) or ("flaw" if category == "None" else f"class {category}")
         annotations[image].shapes.extend(_shapes(label, entry, annotations[image].grid))
         used.add(label)
+    # Roboflow lists the project's name as a category, above the real ones.
     headings = {
         category.get("supercategory") for category in categories if category.get("supercategory") != category["name"]
     }
@@ -56,9 +67,7 @@ def _run_length_mask(label: str, outline: dict[str, Any]) -> Shape:
     """Runs go down the columns. Only the rectangle that holds something is ever decoded."""
     height, width = map(int, outline["size"])
     counts = outline["counts"]
-    runs = np.array(_unpack(counts) if isinstance(counts, str) else counts, np.int64)
-    if runs.min() < 0 or runs.sum() != height * width:
-        raise ValueError(f"the runs of a mask do not add up to {width}×{height} pixels")
+    runs = checked_runs(_unpack(counts) if isinstance(counts, str) else counts, height, width)
     stops = np.cumsum(runs)[1::2][runs[1::2] > 0]
     starts = stops - runs[1::2][runs[1::2] > 0]
     if not stops.size:

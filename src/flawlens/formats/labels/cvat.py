@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-import numpy as np
-
 from flawlens.formats.labels.annotation import (
     Annotation,
     LabelFile,
     Shape,
     ShapeKind,
     box,
+    checked_runs,
+    class_name,
     ellipse,
     from_runs,
     shape,
@@ -42,7 +42,7 @@ def read(path: Path, root: Element) -> LabelFile | None:
             frames[int(element.attrib["frame"])].append((track.get("label"), element))
     grid = stated_grid(root.findtext(".//original_size/height"), root.findtext(".//original_size/width"))
     annotations += [Annotation(f"frame_{frame:06d}", _shapes(frames[frame]), grid) for frame in sorted(frames)]
-    names = (name.text.strip() for name in root.findall("meta//labels/label/name") if name.text)
+    names = (class_name(name.text) for name in root.findall("meta//labels/label/name") if name.text)
     return LabelFile(annotations, tuple(dict.fromkeys(names)))
 
 
@@ -59,9 +59,7 @@ def _shape(label: str | None, element: Element) -> Shape:
         return shape(label, _POINT_LISTS[element.tag], element.attrib["points"].replace(";", ",").split(","))
     if element.tag == "mask":
         left, top, width, height = map(int, numbers("left", "top", "width", "height"))
-        runs = np.array(element.attrib["rle"].split(","), np.int64)
-        if min(runs.min(), width) < 0 or runs.sum() != width * height:
-            raise ValueError(f"the runs of a mask do not add up to {width}×{height} pixels")
+        runs = checked_runs(element.attrib["rle"].split(","), height, width)
         return shape(
             label, "bitmap", [left, top, left + width, top + height], partial(from_runs, runs, (height, width), "C")
         )

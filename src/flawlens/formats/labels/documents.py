@@ -18,7 +18,9 @@ def read_lines(path: Path, *, strip: bool = True) -> Lines:
     """The lines that are not blank, with their numbers."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(_read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    matches = from_bytes(_read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    # Nearly any bytes pass as Windows text, and the library ranks "Â°" above "°".
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None or "\0" in (text := str(match)):
         raise UsageError(f"{path} is not a text file. Save it as text with the encoding UTF-8.")
     lines = enumerate(text.splitlines(), start=1)

@@ -11,6 +11,7 @@ from flawlens.formats.guards import MAX_PIXELS
 from flawlens.formats.labels.annotation import Annotation, LabelFile, Shape, box, ellipse, shape, stated_grid, turned
 
 _SHAPES = ("rectangle", "polygon", "ellipse", "keypoint", "brush")
+_WITHOUT_A_PLACE = ("labels", "choices", "textarea", "rating", "number", "datetime", "taxonomy", "relation")
 
 
 def read(path: Path, document: Any) -> LabelFile | None:
@@ -46,8 +47,8 @@ def _annotation(data: dict[str, Any], results: list[dict[str, Any]]) -> Annotati
                 raise ValueError("a shape states no image size")
             names = result["value"].get(f"{kind}labels") or labels.get(result.get("id")) or ["flaw"]
             shapes.append(_shape(kind, names[0] if isinstance(names, list) else names, result["value"], grid))
-        elif result["type"] in ("bitmasklabels", "vectorlabels", "magicwand"):
-            raise ValueError(f"{result['type']} results cannot be read; export the masks as PNG")
+        elif result["type"] not in _WITHOUT_A_PLACE:  # Passing over a flaw would make its image sound.
+            raise ValueError(f"results of the type {result['type']!r} cannot be read; export the masks as PNG")
     tags = tuple(name for result in results if result["type"] == "choices" for name in result["value"]["choices"])
     # An upload gets eight hexadecimal digits in front of its name.
     return Annotation(image, shapes, grid, tags=tags, alias=re.sub(r"(^|/)[0-9a-f]{8}-(?=[^/]*$)", r"\1", image))

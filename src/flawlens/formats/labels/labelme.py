@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.PngImagePlugin import PngImageFile
 
 from flawlens.formats.guards import blaming
 from flawlens.formats.labels.annotation import Annotation, LabelFile, Shape, box, ellipse, shape, stated_grid
@@ -38,7 +39,7 @@ def _shape(entry: dict[str, Any]) -> Shape:
         case "rectangle" | "oriented_rectangle" | "rotation":
             return box(label, *points[0], *points[1]) if len(points) == 2 else shape(label, "box", points)
         case "circle":
-            centre, rim = np.array(points, dtype=float)
+            centre, rim = shape(label, "points", points).points
             return ellipse(label, centre, np.linalg.norm(rim - centre))
         case "line" | "linestrip":
             return shape(label, "line", points)
@@ -47,14 +48,14 @@ def _shape(entry: dict[str, Any]) -> Shape:
         case "mask":
             left, top = (int(float(value)) for value in points[0])
             png = base64.b64decode(entry["mask"])
-            width, height = Image.open(BytesIO(png), formats=["PNG"]).size
+            width, height = PngImageFile(BytesIO(png)).size
             return shape(label, "bitmap", [left, top, left + width, top + height], partial(_bitmap, png))
         case other:
             raise ValueError(f"the shape type {other} is not known")
 
 
 def _bitmap(png: bytes) -> np.ndarray:
-    return np.asarray(Image.open(BytesIO(png)).convert("L")) > 0
+    return np.asarray(PngImageFile(BytesIO(png)).convert("L")) > 0
 
 
 def _embedded_image(path: Path) -> np.ndarray:

@@ -28,7 +28,7 @@ def read_names(path: Path) -> tuple[str, ...]:
     text = "\n".join(line for _, line in read_lines(path, strip=False))
     try:
         # The base loader leaves every value as text, so that a class may be called "no" or "010".
-        names = yaml.load(text, yaml.BaseLoader)
+        names = yaml.load(text, yaml.BaseLoader) or {}
     except (yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{path} is not valid YAML ({' '.join(str(error).split())[:200]}). Correct it.") from error
     with explained(path, "YOLO"):
