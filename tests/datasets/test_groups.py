@@ -13,7 +13,7 @@ EXPECTED = {"images/a.png": "Rad 1", "images/b.png": "Rad 1", "images/Größe 3.
     "table",
     [
         "image,group\nimages/a.png,Rad 1\nimages/b.png,Rad 1\nimages/Größe 3.png,2\n",
-        "Parts;\r\n;\r\nPart;Image\r\nRad 1;a\r\nRAD 1 ;B.PNG\r\n2;Größe 3\r\n;\r\n".encode("cp1252"),
+        "Parts;\r\n;\r\nPart;Image\r\nRad 1;a\r\nRAD\xa01 ;B.PNG\r\n2;Größe 3\r\n;\r\n".encode("cp1252"),
         "image\tspecimen\nC:\\set\\images\\a.png\tRad 1\n./b.png\tRad 1\nGro\u0308ße 3.png\t2".encode("utf-16"),
     ],
     ids=["plain", "German Excel", "other computers"],
@@ -43,10 +43,11 @@ def test_a_table_that_would_let_a_part_cross_the_split_is_refused(tmp_path, tabl
         read_groups(write(tmp_path, IMAGES | {"groups.csv": table}))
 
 
-def test_an_image_without_a_group_stands_alone_and_a_stale_row_is_noted(tmp_path):
-    dataset = open_files(tmp_path, IMAGES | {"groups.csv": "image,group\na,1\nb,\ngone,1"})
-    assert [sample.group for sample in dataset.samples] == ["1", "images/b.png", "images/Größe 3.png"]
-    assert "not there: gone" in dataset.notes[-1]
+def test_an_image_without_a_group_stands_alone_and_is_noted_like_a_stale_row(tmp_path):
+    for row, note in [("b,", "no group for b"), ("gone,1", "not there: gone")]:
+        dataset = open_files(tmp_path, IMAGES | {"groups.csv": f"image,group\na,1\n{row}"})
+        assert [sample.group for sample in dataset.samples] == ["1", "images/b.png", "images/Größe 3.png"]
+        assert note in dataset.notes[-1]
 
 
 def test_a_table_in_a_sub_folder_names_the_images_beside_it(tmp_path):

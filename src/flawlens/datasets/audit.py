@@ -129,9 +129,8 @@ def _warn_of_pixels(images: list[Examined], problems: Problems) -> None:
     if len(types) > 1:
         examples = {image.pixel_type: image.name for image in reversed(images)}
         kinds = (f"{kind} ({counted(count, 'image')}, such as {examples[kind]})" for kind, count in types.most_common())
-        problems.warn(
-            "Mixed images", f"The pixels are {' and '.join(kinds)}. Save all alike, unless parts come so too."
-        )
+        remedy = "Save them alike, unless the images to inspect will vary in the same way."
+        problems.warn("Mixed images", f"The pixels are {' and '.join(kinds)}. {remedy}")
     sizes = sorted((image.spacing[-1], image.name) for image in images if image.spacing)
     if sizes and sizes[-1][0] > _SPACING_SPREAD * sizes[0][0]:
         finest, coarsest = (f"{format_spacing((size,))} in {name}" for size, name in (sizes[0], sizes[-1]))

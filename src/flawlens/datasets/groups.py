@@ -27,8 +27,12 @@ def assign_groups(tables: list[Path], catalogue: Catalogue, problems: Problems) 
     groups: dict[str, str] = {}
     spellings: dict[str, str] = {}
     for table, rows in problems.read_each("Groups", _read_rows, tables).items():
-        unknown = []
-        for image, group in rows:
+        unknown, grouped = [], [(image, " ".join(group.split())) for image, group in rows if group]
+        if blank := [image for image, group in rows if not group]:  # As merged cells leave them.
+            problems.warn(
+                "Groups", f"{table} gives no group for {some(blank)}, so each stands alone. Fill in every row."
+            )
+        for image, group in grouped:
             group = spellings.setdefault(fold(group), group)
             names = catalogue.find(f"{table.parent.relative_to(catalogue.root).as_posix()}/{image}")
             if not names:
@@ -42,11 +46,11 @@ def assign_groups(tables: list[Path], catalogue: Catalogue, problems: Problems) 
                     )
         if unknown:
             # A table that matches nothing would silently let views of one part cross a split.
-            report = problems.block if len(unknown) == len(rows) else problems.warn
+            report = problems.block if len(unknown) == len(grouped) else problems.warn
             report("Groups", f"{table} names images that are not there: {some(unknown)}. Correct or remove these rows.")
     return groups
 
 
 def _read_rows(table: Path) -> list[tuple[str, str]]:
     rows = read_table(table, [IMAGE_COLUMN, ("group", "part", "specimen")])
-    return [(row["image"], row["group"]) for row in rows if row["image"] and row["group"]]
+    return [(row["image"], row["group"]) for row in rows if row["image"]]

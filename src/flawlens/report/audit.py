@@ -134,8 +134,9 @@ def _facts(audit: Audit, summary: Summary) -> list[tuple[str, str]]:
     spacings = sorted({image.spacing for image in images if image.spacing}, key=min)
     axes = zip_longest(*(image.grid[::-1] for image in images), fillvalue=1)
     extents = [f"{_span(sorted(sizes))} px {word}" for sizes, word in zip(axes, ("wide", "high", "deep"), strict=False)]
+    counts = [f"{count:,} {state}" for state, count in states.items() if count]
     facts = {
-        "Images": ", ".join(f"{count:,} {state}" for state, count in states.items() if count),
+        "Images": f"{summary['images']:,}: {', '.join(counts)}" if counts[1:] else "".join(counts),
         "Labels": " ".join(summary["notes"]) or summary["kind"],
         "Split": ", ".join(f"{count:,} in {split}" for split, count in summary["splits"].items()),
         "Image size": ", ".join(extents),
@@ -157,7 +158,7 @@ def _extent(families: list[Family]) -> str:
         return "none found"
     text = f"{counted(sum(len(family.images) for family in families), 'image')} in {counted(len(families), 'set')}"
     if grouped := sum(family.is_grouped for family in families):
-        text += f", of which {grouped:,} within a declared group"
+        text += f"; {'all' if grouped == len(families) else counted(grouped, 'set')} within declared groups"
     return text
 
 
