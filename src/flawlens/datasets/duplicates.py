@@ -145,7 +145,7 @@ def _compare(pair: tuple[int, int], signatures: Sequence[Signature]) -> Match:
     one, other = (signatures[number].detail.astype(np.float32) for number in pair)
     one, other = (detail / max(detail.std(), 1e-6) for detail in (one, other))
     views = [view[::down, ::across] for view in (other, other.T) for down in (1, -1) for across in (1, -1)]
-    padded = cv2.copyMakeBorder(one, *[FARTHEST_SHIFT] * 4, cv2.BORDER_CONSTANT)
+    padded = np.pad(one, FARTHEST_SHIFT)
     scores = np.array([cv2.matchTemplate(padded, view, cv2.TM_CCORR) for view in views]) / SIDE**2
     best = int(scores.max(axis=(1, 2)).argmax())
     worst_spot = cv2.blur((one - views[best]) ** 2, (3, 3)).max()
