@@ -134,11 +134,27 @@ def test_a_table_of_classes_as_excel_saves_it(tmp_path, table):
         ("image,class\ngood/1.png,a\ngood/1.png,b", "labelled twice"),
         ("image,class\n1.png,a", "could be good/1.png, pit/1.png"),
         ("good/1.png,a\npit/1.png,b", "headings"),
+        ("image,class", "labels no image yet"),
+        ("image,class,X,Y,Width,Height\npit/1.png,a,1,1,5,5", "lists boxes"),
     ],
 )
 def test_a_wrong_table_is_not_replaced_by_folder_names(tmp_path, table, message):
     with pytest.raises(UsageError, match=message):
         open_files(tmp_path, {"good/1.png": None, "pit/1.png": None, "labels.csv": table})
+
+
+def test_a_table_may_have_lost_its_leading_zeros(tmp_path):
+    files = dict.fromkeys(["images/007.png", "images/070.png"]) | {"labels.csv": "image,class\n70,good\n7,pit"}
+    dataset = open_files(tmp_path, files)
+    assert [dataset.classes[sample.image_class] for sample in dataset.samples] == ["pit", "good"]
+
+
+def test_a_tag_without_a_shape_does_not_make_an_image_sound(tmp_path):
+    files = {f"{tag}.json": labelme(flags={tag: True}) for tag in ("cracked", "OK")}
+    files |= {"drawn.json": labelme(("crack", "polygon", square(5, 5, 9)))}
+    dataset = open_files(tmp_path, files | dict.fromkeys(["cracked.png", "drawn.png", "OK.png"]))
+    assert names_of(dataset) == ["drawn.png", "OK.png"]
+    assert "cracked.png" in dataset.notes[-1]
 
 
 def test_the_most_detailed_labels_are_used_and_equals_must_be_chosen(tmp_path):

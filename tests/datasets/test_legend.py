@@ -12,6 +12,7 @@ from flawlens.formats.masks import write_mask
 
 COLOURS = (0, 0, 0), (0, 0, 255), (255, 0, 0)
 ONE, TWO, SECOND = flaws(1), flaws(1, 2), flaws(0, 2)
+CRACK_AND_PIT = {"a.png": None, "a.json": labelme(("crack", "polygon", square(5, 5, 9)), ("pit", "point", [[30, 9]]))}
 
 
 def stored(dataset):
@@ -92,6 +93,33 @@ def test_a_class_that_the_model_lacks_is_refused(tmp_path, test):
     legend = stored(open_dataset(with_masks(tmp_path / "train", TWO)))
     with pytest.raises(UsageError, match=r"does not know.*--labels"):
         open_dataset(with_masks(tmp_path / "test", test), legend=legend)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "numbers"),
+    [
+        (None, ("crack", "pit"), [1, 2]),
+        ("one-class", ("flaw",), [1, 1]),
+        ("Pit=crack", ("crack",), [1, 1]),
+        ("crack=background", ("pit",), [1]),
+        ("pit=ignore, other=damage", ("damage",), [1]),
+    ],
+)
+def test_labels_rename_merge_and_drop_shapes(tmp_path, labels, classes, numbers):
+    dataset = open_files(tmp_path, CRACK_AND_PIT, labels=labels)
+    assert (dataset.classes[1:], [box.class_number for box in dataset.samples[0].boxes]) == (classes, numbers)
+
+
+def test_a_model_of_any_flaw_takes_every_named_class(tmp_path):
+    legend = stored(open_dataset(with_masks(tmp_path / "train", ONE)))
+    dataset = open_files(tmp_path / "test", CRACK_AND_PIT, legend=legend)
+    assert [box.class_number for box in dataset.samples[0].boxes] == [1, 1]
+
+
+def test_too_many_classes_are_refused(tmp_path):
+    files = {"a.png": None, "a.json": labelme(*((f"pit {number}", "point", [[9, 9]]) for number in range(255)))}
+    with pytest.raises(UsageError, match="over 254 classes"):
+        open_files(tmp_path, files)
 
 
 def test_a_newer_legend_is_refused(tmp_path):

@@ -64,12 +64,15 @@ class Catalogue:
         self._folders_of: dict[str, list[str]] = {}
         self._by_place: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._by_ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._by_number: dict[str, list[str]] = defaultdict(list)
         self._folders: set[str] = set()
         for name in self.names:
             *folders, leaf = self._place(name)
             self._folders_of[name] = folders
             self._folders.update(folders)
-            for place in {(*folders, leaf), (*folders, PurePosixPath(leaf).stem)}:
+            if (stem := PurePosixPath(leaf).stem).isdecimal():
+                self._by_number[str(int(stem))].append(name)
+            for place in {(*folders, leaf), (*folders, stem)}:
                 self._by_place[place].append(name)
                 for start in range(len(place)):
                     self._by_ending[place[start:]].append(name)
@@ -96,7 +99,8 @@ class Catalogue:
                         # A missing good/1.png must not be taken for cracked/1.png.
                         return [name for name in found if folder in (self._folders_of[name] or [folder])]
                     return found
-        return []
+        # A spreadsheet turns 007 into 7.
+        return [name for name in self._by_number.get(leaf, []) if self._folders_of[name][: len(folders)] == folders]
 
     @staticmethod
     def _place(reference: str) -> tuple[str, ...]:

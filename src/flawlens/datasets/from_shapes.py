@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from flawlens.datasets.catalogue import fold
 from flawlens.datasets.dataset import UNLABELLED, Box, Dataset, Sample, Truth, split_unlabelled
 from flawlens.datasets.label_files import LabelFiles, Tied
 from flawlens.datasets.legend import FLAW, Legend, number_classes
 from flawlens.datasets.problems import Problems, counted
-from flawlens.datasets.source import Source, grid_of, make_dataset, no_flaws, size_text
+from flawlens.datasets.source import SOUND_NAMES, Source, grid_of, make_dataset, no_flaws, size_text
 from flawlens.errors import UsageError
 from flawlens.formats.arrays import swaps_axes
 from flawlens.formats.discovery import natural_key
@@ -96,7 +97,7 @@ class _Placer:
     problems: Problems
 
     def labelled(self, sample: Sample, grid: tuple[int, ...], path: Path, annotation: Annotation) -> Sample | None:
-        """None when no shape of the image can be used, since that does not make it sound."""
+        """None when no shape of the image can be used, or it has only a tag such as "cracked": neither is sound."""
         drawn_on, turn = annotation.grid or grid, 1
         if drawn_on != grid and sample.path and sample.path != path:
             turn = read_orientation(sample.path)
@@ -115,7 +116,7 @@ class _Placer:
                 shapes.append((shape, UNLABELLED if number is None else number))
                 if number:
                     boxes.append(_upright_box(number, *corners, size, turn))
-        if annotation.shapes and not shapes:
+        if not shapes and (annotation.shapes or any(fold(tag) not in SOUND_NAMES for tag in annotation.tags)):
             return None
         reader = partial(self._read_mask, shapes, drawn_on, turn, path) if self.as_masks else None
         return replace(sample, boxes=tuple(boxes), mask_reader=reader)

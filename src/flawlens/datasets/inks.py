@@ -119,7 +119,7 @@ def _lifted_inks(census: Census) -> np.ndarray:
         is_mix = any(_apart(rgb[index], mix) <= 128 for mix in mixes)
         fills = census.flat[index] >= max(9, 0.3 * census.pixels[index])
         if fills or (not is_mix and edges[index] >= 0.03 * edges[painted].sum()):
-            chosen.append(index)
+            chosen.append(int(index))
     return np.unique([0, *census.codes[chosen]])
 
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from flawlens.datasets.catalogue import IMAGE_FOLDER, LABEL_FOLDER, Catalogue, fold
 from flawlens.errors import UsageError
-from flawlens.formats.discovery import find_images, is_stray, natural_key
+from flawlens.formats.discovery import find_images, is_stray, is_zarr, natural_key
 
 MASK_MARK = re.compile(
     r"[_. -](?:masks?|labels?|gt|seg|segmentation|annotation)$|^(?:mask|label|gt)[_ -]", re.IGNORECASE
@@ -95,7 +95,7 @@ def _documents(root: Path) -> list[Path]:
         folders[:] = [
             name
             for name in folders
-            if not is_stray(here / name) and not name.endswith(".zarr") and not _leads_back(here / name)
+            if not is_stray(here / name) and not is_zarr(here / name) and not _leads_back(here / name)
         ]
         found += [here / name for name in files if Path(name).suffix.lower() in LABEL_SUFFIXES]
     return sorted((path for path in found if not is_stray(path)), key=lambda path: natural_key(path.as_posix()))

@@ -16,7 +16,7 @@ from flawlens.formats import registry
 from flawlens.formats.guards import blaming
 from flawlens.scan import Scan
 
-SOUND_FOLDERS = ("good", "ok", "sound")
+SOUND_NAMES = ("good", "ok", "sound")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Source:
 
     def is_declared_sound(self, name: str) -> bool:
         """Whether an image without a label is sound all the same."""
-        return "unlabelled-sound" in self.choices.readings or fold(class_folder(name) or "") in SOUND_FOLDERS
+        return "unlabelled-sound" in self.choices.readings or fold(class_folder(name) or "") in SOUND_NAMES
 
     def number(self, labels: Iterable[str], *, declared: Iterable[str] = ()) -> Legend:
         """Number the classes of these labels, with the `declared` ones first."""
