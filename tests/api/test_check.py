@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import zarr
 from labelled import flaws, labelme, photo, square, write
 
 import flawlens
@@ -212,3 +213,9 @@ def test_real_folders_pass_as_they_stand(real_data, folder, images, sound, class
     assert summary["usable"]
     assert (summary["images"], summary["sound"], len(summary["classes"])) == (images, sound, classes)
     assert {key: summary[key] for key in also} == also
+
+
+def test_a_volume_given_as_the_data_folder_is_refused(tmp_path):
+    zarr.save_array(tmp_path / "scan.zarr", np.zeros((3, 8, 8), np.uint8))
+    with pytest.raises(UsageError, match="single volume"):
+        flawlens.check(tmp_path / "scan.zarr")

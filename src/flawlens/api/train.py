@@ -127,6 +127,8 @@ def _open(opener: Callable[..., Dataset], base: ModelCard | None, name: str | Pa
         raise UsageError(
             f"{name} has {found}, and segmentation needs masks or polygons. "
             "Put the images in images/ and a mask of the same name for each in masks/."
+            + " Or pass `--labels fill-boxes` to learn the boxes as they are."
+            * (dataset.kind == "boxes")
         )
     return with_duplicates_grouped(dataset)
 

@@ -24,6 +24,8 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Redirected on Windows, the output has a code page that lacks most of the letters a file name may hold.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         build_app()(arguments, prog_name="flawlens")
     except FlawlensError as error:

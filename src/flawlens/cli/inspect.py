@@ -43,7 +43,7 @@ def command(
 ) -> None:
     """Find and measure the flaws in images; write masks, tables and a report."""
     from flawlens.api.inspect import inspect
-    from flawlens.report.page import counted
+    from flawlens.datasets.problems import counted
 
     results = inspect(
         model,

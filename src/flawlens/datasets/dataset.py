@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from flawlens.errors import UsageError
+from flawlens.measure.labelling import find_regions
 from flawlens.scan import Scan
 
 UNLABELLED = 255
@@ -80,15 +81,5 @@ def split_unlabelled(mask: np.ndarray) -> Truth:
 
 
 def boxes_around(mask: np.ndarray) -> tuple[Box, ...]:
-    from scipy import ndimage
-    from skimage.measure import label
-
-    regions = label(mask)
-    return tuple(
-        Box(
-            int(mask[window].flat[np.argmax(regions[window] == number)]),
-            tuple(side.start for side in window),
-            tuple(side.stop for side in window),
-        )
-        for number, window in enumerate(ndimage.find_objects(regions), start=1)
-    )
+    bounds = (part.tolist() for part in find_regions(mask).bounds())
+    return tuple(Box(number, tuple(start), tuple(stop)) for number, start, stop in zip(*bounds, strict=True))

@@ -39,6 +39,8 @@ def read_layout(root: Path) -> Layout:
     if not root.is_dir():
         raise UsageError(f"{root} is not a folder. Give the folder that holds the images and their labels.")
     pictures = [path.relative_to(root).as_posix() for path in find_images(root)]
+    if pictures == ["."]:
+        raise UsageError(f"{root} is a single volume. Give the folder that holds it and its labels.")
     masks = {name for name in pictures if in_folder(name, LABEL_FOLDER)}
     others = Catalogue(root, (name for name in pictures if name not in masks))
     masks |= _marked_as_masks(others) or (set() if masks else _twins_of_photos(others))

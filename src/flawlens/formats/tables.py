@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from flawlens.errors import UsageError
+from flawlens.formats.text import as_text
 
 MAX_ROWS = 2**20
 """As many as a worksheet has."""
@@ -121,13 +122,10 @@ def _readings(path: Path) -> Iterator[Iterator[list[str]]]:
             sheet.reset_dimensions()  # Some programs state a wrong extent, which would cut rows off.
             yield ([_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
         return
-    from charset_normalizer import from_bytes
-
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if text is None or "\0" in str(text):
+    if (text := as_text(data)) is None:
         raise UsageError(f"{path} is neither CSV text nor an XLSX workbook. Save it as CSV UTF-8 or XLSX.")
     for separator in ",;\t":
-        lines = csv.reader(io.StringIO(str(text), newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+        lines = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
         yield ([_text(cell) for cell in row] for row in lines)
 
 

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from flawlens.blocks import Window, blocks
-from flawlens.measure.runs import MARGIN, Runs, connect
+from flawlens.measure.runs import MARGIN, Runs, connect, group_starts
 from flawlens.scan import Pixels
 
 BLOCK_SIZE = 4096
@@ -24,6 +24,13 @@ class Regions:
     class_number: np.ndarray
     region: np.ndarray
     evidence: np.ndarray
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Per region its class number, and the start and (exclusive) stop of its box, with a column per axis."""
+        order = np.argsort(self.region, kind="stable")
+        runs, first = self.runs[order], group_starts(self.region[order])
+        begins, ends = (np.column_stack(np.unravel_index(at, self.padded_shape)) for at in (runs.start, runs.stop - 1))
+        return self.class_number[order][first], np.minimum.reduceat(begins, first), np.maximum.reduceat(ends, first) + 1
 
 
 def find_regions(mask: Pixels, probabilities: Pixels | None = None, *, block_size: int = BLOCK_SIZE) -> Regions:

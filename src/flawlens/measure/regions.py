@@ -32,10 +32,8 @@ def measure_regions(
     order = np.argsort(regions.region, kind="stable")
     runs, first = regions.runs[order], group_starts(regions.region[order])
     pixels = np.add.reduceat(runs.length, first)
-    class_numbers = regions.class_number[order][first].tolist()
+    class_numbers, start, stop = regions.bounds()
     scores = (np.add.reduceat(regions.evidence[order], first) / (255 * pixels)).tolist()
-    start = np.column_stack([runs.row[first], np.minimum.reduceat(runs.x, first)])
-    stop = np.column_stack([np.maximum.reduceat(end, first) for end in (runs.row + 1, runs.x + runs.length)])
     touches_border = ((start == 0) | (stop == mask.shape)).any(axis=1).astype(int)
 
     measures: list[dict[str, float]] = []
@@ -46,7 +44,8 @@ def measure_regions(
         columns["touches_border"] = touches_border[batch]
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         measures += (dict(zip(columns, row, strict=True)) for row in rows)
-    return list(map(Finding, class_numbers, scores, map(tuple, start.tolist()), map(tuple, stop.tolist()), measures))
+    corners = (map(tuple, corner.tolist()) for corner in (start, stop))
+    return list(map(Finding, class_numbers.tolist(), scores, *corners, measures))
 
 
 def drop_specks(mask: np.ndarray, min_area: Sequence[int]) -> None:

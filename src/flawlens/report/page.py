@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from flawlens.datasets.problems import counted
 from flawlens.version import __version__
 
 REPORT_FILE = "report.html"
@@ -25,10 +26,6 @@ def number(value: float | None, digits: int = 3) -> str:
         return f"{value:,.0f}".replace(",", "\u202f") if abs(value) >= 10_000 else f"{value + 0:.0f}"
     decimals = digits - 1 - math.floor(math.log10(abs(value)))
     return f"{value:.{decimals}f}" if decimals < 9 else f"{value:.{digits - 1}e}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{number(count)} {noun}{'' if count == 1 else 's'}"
 
 
 @cache

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from flawlens.errors import UsageError
 from flawlens.formats.labels.annotation import BrokenLabels
+from flawlens.formats.text import as_text
 
 MAX_BYTES = 2**30
 MAX_NESTING = 64
@@ -16,12 +17,7 @@ Lines = list[tuple[int, str]]
 
 def read_lines(path: Path, *, strip: bool = True) -> Lines:
     """The lines that are not blank, with their numbers."""
-    from charset_normalizer import from_bytes
-
-    matches = from_bytes(_read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
-    # Nearly any bytes pass as Windows text, and the library ranks "Â°" above "°".
-    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    if match is None or "\0" in (text := str(match)):
+    if (text := as_text(_read_bytes(path))) is None:
         raise UsageError(f"{path} is not a text file. Save it as text with the encoding UTF-8.")
     lines = enumerate(text.splitlines(), start=1)
     return [(number, line.strip() if strip else line) for number, line in lines if line.strip()]
