@@ -13,6 +13,10 @@ test: .venv/installed
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q
 
+bench: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(BIN)/python benchmarks/segmentation.py --data "$(DATA)" --peer "$(PEER)" $(PARTS)
+
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[train,dev]"

@@ -6,7 +6,7 @@ import safetensors.numpy
 from hypothesis import settings
 from specimens import QUICK, write_spotted
 
-import flawlens
+import flawlens.training  # Before any test imports torch, so that its threads are set up as in a real run.
 from flawlens.cli import main
 from flawlens.inference.card import GRAPH_FILE, REFERENCE_FILE, Geometry, ModelCard
 from flawlens.inference.normalisation import Normalisation

@@ -22,12 +22,12 @@ def with_card(folder, **fields):
 def test_training_records_the_pixel_size_and_a_layer_unless_some_images_lack_it(tmp_path):
     pairs = [layered(seed) for seed in range(3)]
     card = flawlens.train(pairs, tmp_path / "layer", steps=1, config=QUICK, spacing="5um").card
-    assert (card.layer_axes, card.plan["augmentation"]["transpose"]) == ({1: 1}, False)
+    assert (card.layer_axes, card.plan["augmentation"]["transpose"]) == ({1: 1}, 0)
     assert card.spacing_range_mm == pytest.approx((0.005, 0.005))
 
     sound = np.maximum(pairs[0][0], 170), 0 * pairs[0][1]
     card = flawlens.train([*pairs, sound], tmp_path / "mixed", steps=1, config=QUICK).card
-    assert (card.layer_axes, card.plan["augmentation"]["transpose"], card.spacing_range_mm) == ({}, True, None)
+    assert (card.layer_axes, card.plan["augmentation"]["transpose"], card.spacing_range_mm) == ({}, 0.5, None)
 
 
 def test_a_layer_that_runs_the_other_way_is_doubted(dark_model):

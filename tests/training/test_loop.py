@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from flawlens.errors import UsageError
 from flawlens.training.loop import fit
 from flawlens.training.losses import segmentation_loss
+from flawlens.training.muon import orthogonalised
 from flawlens.training.plan import Plan
 from flawlens.training.schedule import rate_factor
 from flawlens.training.stepping import Objective
@@ -29,7 +30,12 @@ def fit_line(tmp_path, validation=(), seconds=0, **settings):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"optimizer": "sgd"}, {"optimizer": "sgd", "nesterov": True}, {"learning_rate": "find", "steps": 400}],
+    [
+        {"optimizer": "adam"},
+        {"optimizer": "sgd"},
+        {"optimizer": "sgd", "nesterov": True},
+        {"learning_rate": "find", "steps": 400},
+    ],
     ids=str,
 )
 def test_each_optimizer_converges(tmp_path, settings):
@@ -76,3 +82,11 @@ def test_unlabelled_pixels_add_nothing_to_the_loss(seed, logit_count):
     loss.backward()
     assert torch.equal(logits.grad.abs().sum(1) > 0, valid)
     assert loss == segmentation_loss(logits, mask * valid, valid, dice_weight=1)
+
+
+@pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
+def test_muon_evens_out_the_singular_values_and_keeps_the_directions(shape):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    evened = left.T @ orthogonalised(left * torch.logspace(-1, 1, 8) @ right) @ right.T
+    torch.testing.assert_close(evened, torch.eye(8), atol=0.35, rtol=0)

@@ -14,7 +14,7 @@ from flawlens.weights import ENCODERS
 @pytest.mark.parametrize(
     ("settings", "channels", "class_count"),
     [
-        ({"scale": 1}, 1, 2),
+        ({"scale": 1, "frozen": 2}, 1, 2),
         ({"scale": 4, "context": 0}, 3, 4),
         ({"method": "unet"}, 3, 2),
         ({"method": "uxception"}, 1, 3),
@@ -50,3 +50,11 @@ def test_the_encoder_takes_its_weights_from_the_file(method, tmp_path):
     (tmp_path / "other.safetensors").write_bytes(b"something else")
     with pytest.raises(UsageError, match=r"other\.safetensors does not hold"):
         build_network(Plan(method=method), channels=1, class_count=2, weights=tmp_path / "other.safetensors")
+
+
+def test_freezing_changes_no_output_and_fixes_only_the_first_levels():
+    free, frozen = (build_network(Plan(frozen=levels), channels=1, class_count=2).eval() for levels in (0, 2))
+    image = torch.randn(1, 1, 64, 64)
+    torch.testing.assert_close(*(each.encoder.forward_features(image) for each in (free, frozen)), atol=1e-3, rtol=0)
+    fixed = {name[:16] for name, parameter in frozen.named_parameters() if not parameter.requires_grad}
+    assert fixed == {"encoder.conv_ste", "encoder.blocks.0", "encoder.blocks.1"}

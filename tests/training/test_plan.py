@@ -14,7 +14,7 @@ def test_options_win_over_the_config_and_that_over_the_preset():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_the_printed_plan_is_a_config(tmp_path, encoding):
-    plan = Plan(learning_rate="find", threshold=0.3, final_rate=1e-5, augmentation={"flip_y": False})
+    plan = Plan(learning_rate="find", threshold=0.3, final_rate=1e-5, augmentation={"flip_y": 0})
     (tmp_path / "plan.toml").write_text(as_toml(plan.model_dump(), "  "), encoding, newline="\r\n")
     assert Plan(**user_settings(None, tmp_path / "plan.toml", {})) == plan
 

@@ -110,8 +110,8 @@ def _split_strips(
     turns = [[(k / folds, (k + 1) / folds) for k in range(folds)]] if folds > 1 else either_end
     options = [(axis, spans) for axis in range(images[0].mask.ndim) for spans in turns]
     areas = np.array([
-        [[image.class_areas(class_count, strip(index, axis, *span).window) for span in spans] for axis, spans in options]
-        for index, image in enumerate(images)
+        [[image.class_areas(class_count, strip(i, axis, *span).window) for span in spans] for axis, spans in options]
+        for i, image in enumerate(images)
     ])  # fmt: skip
     total = np.sum([image.class_areas(class_count) for image in images], 0)
 

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
+RAREST_EXPECTED = 0.02
+"""Crops are drawn around flaws, so a network meets even the rarest about this often."""
+
 
 def convolution(inputs: int, outputs: int, *, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True))
@@ -18,6 +21,14 @@ class Segmenter(nn.Module):
     """
 
     stride: int
+    head: nn.Conv2d
+
+    @torch.no_grad()
+    def expect(self, shares: Sequence[float]) -> None:
+        """Start from each class's share of the pixels, so that no steps go into learning that flaws are rare."""
+        logits = torch.tensor(shares).clamp(min=RAREST_EXPECTED).log()
+        logits = logits[1:] - logits[0] if len(shares) == 2 else logits - logits.max()
+        self.head.get_parameter("bias").copy_(logits.repeat_interleave(self.head.out_channels // len(logits)))
 
 
 def logit_count(class_count: int) -> int:

@@ -1,9 +1,13 @@
 """ImageNet encoders from timm."""
 
+from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import timm
+from timm.layers import BatchNormAct2d
+from torch import nn
 
 from flawlens.errors import UsageError
 
@@ -19,3 +23,12 @@ def encoder(name: str, *, channels: int, weights: Path | None, **options: Any) -
         raise UsageError(
             f"{weights} does not hold the weights of {name}. Run `flawlens fetch-weights` again."
         ) from error
+
+
+def freeze(parents: Iterable[nn.Module]) -> None:
+    """Fix the convolutions directly within each of `parents`, with the batch normalisation after them folded in."""
+    for parent in parents:
+        for (name, layer), (next_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(layer, nn.Conv2d) and isinstance(norm, BatchNormAct2d):
+                setattr(parent, name, nn.utils.fuse_conv_bn_eval(layer.eval(), norm.eval()).requires_grad_(False))
+                setattr(parent, next_name, norm.act)

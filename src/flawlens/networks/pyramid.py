@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 from flawlens.networks.layers import Segmenter, convolution, logit_count
-from flawlens.networks.pretrained import encoder
+from flawlens.networks.pretrained import encoder, freeze
 from flawlens.weights import ENCODERS
 
 WIDTHS = (16, 32, 48, 64)
@@ -24,17 +24,29 @@ class Pyramid(Segmenter):
     """The encoder sees the image reduced by `scale`, and `context` cheap levels below it widen the view.
 
     At any scale the last decoder level reads the full-size image, and each of its cells predicts its own 2x2 pixels.
+    The encoder's first `frozen` levels are not trained: they are the dearest, and what they see suits any material.
     Nothing pools over the whole image, so a block gives the same result as the whole.
     """
 
     def __init__(
-        self, *, channels: int, class_count: int, dropout: float, weights: Path | None, scale: int, context: int
+        self,
+        *,
+        channels: int,
+        class_count: int,
+        dropout: float,
+        weights: Path | None,
+        scale: int,
+        context: int,
+        frozen: int,
     ) -> None:
         super().__init__()
         self.scale, self.stride = scale, 16 * scale * 2**context
         self.encoder = encoder(ENCODERS["pyramid"], channels=channels, weights=weights)
         feature_widths = [level["num_chs"] for level in self.encoder.feature_info[: len(WIDTHS)]]
         self.encoder.prune_intermediate_layers(range(len(WIDTHS)))
+        if frozen:
+            # The stem is the encoder's only convolution outside its blocks.
+            freeze([self.encoder, *self.encoder.blocks[:frozen].modules()])
         self.dropout = nn.Dropout2d(dropout)
         self.lateral = nn.ModuleList(projection(*pair) for pair in zip(feature_widths, WIDTHS, strict=True))
         fine, wide = WIDTHS[0], WIDTHS[-1]
@@ -55,7 +67,6 @@ class Pyramid(Segmenter):
         with torch.no_grad():
             # The four pixels of a cell start out alike, or the first predictions would be a chequerboard.
             self.head.weight.copy_(self.head.weight[::4].repeat_interleave(4, 0))
-            nn.init.zeros_(self.head.get_parameter("bias"))
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         levels: list[torch.Tensor] = []

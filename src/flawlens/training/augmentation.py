@@ -16,8 +16,8 @@ ELASTIC_CELL = 48
 
 def random_offsets(size: int, strength: Augmentation, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """For each pixel of a crop, its y and x in the image, relative to the crop's centre."""
-    matrix = np.diag([rng.choice([-1.0, 1.0]) if flip else 1.0 for flip in (strength.flip_y, strength.flip_x)])
-    if strength.transpose and rng.random() < 0.5:
+    matrix = np.diag([-1.0 if rng.random() < share else 1.0 for share in (strength.flip_y, strength.flip_x)])
+    if rng.random() < strength.transpose:
         matrix = matrix[::-1]
     warp = rng.random() >= UNWARPED_SHARE
     if warp:

@@ -25,6 +25,7 @@ def build_network(plan: Plan, *, channels: int, class_count: int, weights: Path 
                 weights=weights,
                 scale=plan.scale,
                 context=plan.context,
+                frozen=plan.frozen,
             )
         case "unet":
             network = UNet(channels=channels, class_count=class_count, dropout=plan.dropout)

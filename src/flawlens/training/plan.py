@@ -19,9 +19,9 @@ Settings = dict[str, Any]
 class Augmentation(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """The strongest change of each kind; 0 turns it off. docs/training.md gives the units."""
 
-    flip_x: bool = True
-    flip_y: bool = True
-    transpose: bool = True
+    flip_x: Share = 0.5
+    flip_y: Share = 0.5
+    transpose: Share = 0.5
     rotation: Annotated[float, Field(ge=0, le=180)] = 10
     zoom: Annotated[float, Field(ge=0, le=2)] = 0.25
     shear: Share = 0.1
@@ -39,13 +39,14 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     normalise: Literal["scan", "fixed"] = "fixed"
     scale: Literal[1, 2, 4] = 1
     context: Annotated[int, Field(ge=0, le=3)] = 2
+    frozen: Annotated[int, Field(ge=0, le=3)] = 0
     crop: Annotated[int, Field(ge=32, le=2048)] = 256
     batch_size: Annotated[int, Field(ge=2, le=1024)] = 4
     flaw_share: Share = 0.6
     augmentation: Augmentation = Augmentation()
 
-    optimizer: Literal["adam", "sgd"] = "adam"
-    learning_rate: PositiveFloat | Literal["find"] = 3e-3
+    optimizer: Literal["muon", "adam", "sgd"] = "muon"
+    learning_rate: PositiveFloat | Literal["find"] = 6e-3
     encoder_rate: NonNegativeFloat = 0.33
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     nesterov: bool = False
@@ -66,7 +67,7 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
 
-ARCHITECTURE = ("method", "scale", "context")
+ARCHITECTURE = ("method", "scale", "context", "frozen")
 """The settings that shape the network, and so must stay as they are in fine-tuning."""
 
 PRESETS: dict[str, Settings] = {
@@ -82,8 +83,7 @@ PRESETS: dict[str, Settings] = {
         "dice_weight": 0,
         "patience": 5,
         "threshold": 0.2,
-        "augmentation": dict.fromkeys(("flip_x", "flip_y", "transpose"), False)
-        | dict.fromkeys(("rotation", "brightness", "contrast", "blur", "noise", "erasing"), 0),
+        "augmentation": dict.fromkeys(Augmentation.model_fields.keys() - {"zoom", "shear", "elastic"}, 0),
     }
 }
 

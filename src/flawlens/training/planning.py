@@ -14,11 +14,16 @@ from flawlens.networks.layers import Segmenter
 from flawlens.training.examples import Example
 from flawlens.training.methods import build_network, take_over
 from flawlens.training.plan import ARCHITECTURE, Plan, Settings, merged
-from flawlens.training.survey import describe_survey, smallest_areas, suggested_settings, survey
+from flawlens.training.suggestions import smallest_areas, suggested_settings
+from flawlens.training.survey import describe_survey, survey
 from flawlens.weights import ENCODERS, find_weights
 
-FINE_TUNING_RATE = 1e-3
-SGD_SETTINGS = {"learning_rate": 0.05, "weight_decay": 1e-4}
+FINE_TUNING_SLOWDOWN = 3
+OPTIMIZER_SETTINGS = {
+    "muon": {"learning_rate": 6e-3},
+    "adam": {"learning_rate": 3e-3},
+    "sgd": {"learning_rate": 0.05, "weight_decay": 1e-4},
+}
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,13 @@ def plan_job(
 ) -> Job:
     class_count = len(dataset.classes)
     found = survey(examples, dataset.classes)
-    inherited = _inherited(base, settings) if base else {}
-    for_sgd = SGD_SETTINGS if settings.get("optimizer") == "sgd" else {}
-    plan = Plan.model_validate(merged(suggested_settings(found), inherited, for_sgd, settings))
+    suggested = merged(suggested_settings(found), OPTIMIZER_SETTINGS[Plan(**settings).optimizer])
+    if base:
+        suggested |= _inherited(base, settings) | {"learning_rate": suggested["learning_rate"] / FINE_TUNING_SLOWDOWN}
+    plan = Plan.model_validate(merged(suggested, settings))
     pretrained = plan.pretrained and plan.method in ENCODERS
+    if not base and not (pretrained and plan.method == "pyramid"):
+        plan = plan.model_copy(update={"frozen": 0})
 
     normalisation = found.normalisation.model_copy(update={"per_scan": plan.normalise == "scan"})
     if base:
@@ -76,6 +84,7 @@ def plan_job(
         normalisation = normalisation.model_copy(update={"channels": known.channels})
     file = find_weights(ENCODERS[plan.method], weights) if pretrained and not base else None
     network = build_network(plan, channels=normalisation.channels, class_count=class_count, weights=file)
+    network.expect(found.shares)
     if base:
         take_over(network, base.folder, base.card, keep_head=base.card.classes == dataset.classes)
 
@@ -91,7 +100,7 @@ def plan_job(
         layer_axes={} if plan.augmentation.transpose else found.layer_axes,
         start=network,
         base=base,
-        description=[*dataset.notes, *describe_survey(found, dataset.classes, len(examples))],
+        description=[*dataset.notes, *describe_survey(found, dataset.classes)],
     )
 
 
@@ -101,4 +110,4 @@ def _inherited(base: Base, settings: Settings) -> Settings:
         if settings.get(key, value) != value:
             raise UsageError(f"{base.folder} has {key} = {value!r}, which fine-tuning cannot change. Leave {key} out.")
     kept = {key: base.card.plan[key] for key in ("normalise", "pretrained")}
-    return fixed | kept | {"learning_rate": FINE_TUNING_RATE}
+    return fixed | kept

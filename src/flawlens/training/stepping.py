@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from flawlens.training.muon import Muon
 from flawlens.training.plan import Plan
 
 Batch = Sequence[np.ndarray]
@@ -35,13 +36,18 @@ class Objective:
 
 def make_optimizer(network: torch.nn.Module, plan: Plan) -> torch.optim.Optimizer:
     """A pretrained encoder learns at `plan.encoder_rate` times the rate of the rest."""
-    by_share: dict[float, list[torch.nn.Parameter]] = {}
+    by_role: dict[tuple[float, bool], list[torch.nn.Parameter]] = {}
     for name, parameter in network.named_parameters():
-        share = plan.encoder_rate if plan.pretrained and name.startswith("encoder.") else 1.0
-        by_share.setdefault(share, []).append(parameter)
-    groups = [{"params": parameters, "share": share} for share, parameters in by_share.items()]
-    if plan.optimizer == "adam":
-        return torch.optim.AdamW(groups, betas=(plan.momentum, 0.99), weight_decay=plan.weight_decay, fused=True)
+        if parameter.requires_grad:
+            pretrained = plan.pretrained and name.startswith("encoder.")
+            # Muon suits kernels that mix many channels and start from nothing.
+            mixing = parameter.ndim > 2 and parameter.shape[1] > 4 and not name.startswith("head.")
+            role = (plan.encoder_rate if pretrained else 1.0, mixing and not pretrained)
+            by_role.setdefault(role, []).append(parameter)
+    groups = [{"params": members, "share": share, "orthogonal": muon} for (share, muon), members in by_role.items()]
+    if plan.optimizer != "sgd":
+        kind = Muon if plan.optimizer == "muon" else torch.optim.AdamW
+        return kind(groups, betas=(plan.momentum, 0.99), weight_decay=plan.weight_decay, fused=True)
     return torch.optim.SGD(groups, momentum=plan.momentum, nesterov=plan.nesterov, weight_decay=plan.weight_decay)
 
 

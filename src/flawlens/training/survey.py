@@ -1,4 +1,4 @@
-"""Measure a data set, and derive the settings that suit it."""
+"""Measure what matters about a data set for planning its training."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,11 +10,9 @@ import numpy as np
 from flawlens.errors import UsageError
 from flawlens.inference.normalisation import FULL_SCALES, Normalisation, measure_exposure
 from flawlens.training.examples import Example
-from flawlens.training.plan import Settings
 
 SURVEYED_IMAGES = 60
 SURVEYED_SIDE = 4096
-LARGEST_SPECK = 16
 
 
 @dataclass(frozen=True)
@@ -32,11 +30,18 @@ class ClassSurvey:
 
 @dataclass(frozen=True)
 class Survey:
-    """`classes` has an entry per flaw class, None for one that is never marked. `side` is a typical shorter side."""
+    """`classes` has an entry per flaw class, None for one that is never marked. `sides` are typical, shorter first."""
 
     classes: list[ClassSurvey | None]
-    side: int
+    image_count: int
+    sides: tuple[int, int]
     normalisation: Normalisation
+
+    @property
+    def shares(self) -> list[float]:
+        """Of the labelled pixels, by class number."""
+        flaws = [each.share if each else 0.0 for each in self.classes]
+        return [1 - sum(flaws), *flaws]
 
     @property
     def layer_axes(self) -> dict[int, int]:
@@ -58,8 +63,8 @@ def survey(examples: Sequence[Example], classes: Sequence[str]) -> Survey:
         _survey_class(examples, number, areas[:, number] > 0, totals[number] / totals.sum()) if totals[number] else None
         for number in range(1, len(classes))
     ]
-    side = int(np.median([min(example.mask.shape) for example in examples]))
-    return Survey(per_class, side, _survey_exposure(examples))
+    shorter, longer = np.median([sorted(example.mask.shape) for example in examples], 0).astype(int).tolist()
+    return Survey(per_class, len(examples), (shorter, longer), _survey_exposure(examples))
 
 
 def _survey_class(examples: Sequence[Example], number: int, marked: np.ndarray, share: float) -> ClassSurvey:
@@ -111,26 +116,10 @@ def _survey_exposure(examples: Sequence[Example]) -> Normalisation:
     )
 
 
-def suggested_settings(found: Survey) -> Settings:
-    present = [each for each in found.classes if each]
-    thinnest = min(each.width for each in present)
-    return {
-        "scale": 2 if thinnest >= 16 else 1,
-        "crop": 256,
-        # Beside a layer, direction has a meaning: a crack runs across it, and a pore along it.
-        "augmentation": {"transpose": not found.layer_axes},
-    }
-
-
-def smallest_areas(found: Survey) -> tuple[int, ...]:
-    """Per class, the area below which a region is a speck: far smaller than any small flaw that was labelled."""
-    return tuple(int(np.clip(each.small_area / 3, 1, LARGEST_SPECK)) if each else 1 for each in found.classes)
-
-
-def describe_survey(found: Survey, classes: Sequence[str], image_count: int) -> list[str]:
+def describe_survey(found: Survey, classes: Sequence[str]) -> list[str]:
     exposure = found.normalisation
     lines = [
-        f"{image_count} image(s), {exposure.channels} channel(s), {' and '.join(exposure.full_scales)}, "
+        f"{found.image_count} image(s), {exposure.channels} channel(s), {' and '.join(exposure.full_scales)}, "
         f"mean brightness {exposure.means[0]:.0%} to {exposure.means[2]:.0%} of full scale"
     ]
     for name, each in zip(classes[1:], found.classes, strict=True):
