@@ -31,6 +31,8 @@ def find_weights(name: str, folder: Path | None = None) -> Path:
     say(f"Downloading the pretrained weights {repository} from huggingface.co. This happens once.")
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
+        # Without a network this fails at once, where the download would keep trying for half a minute.
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repository, file), token=False)
         return Path(huggingface_hub.hf_hub_download(repository, file, token=False))
     except Exception as error:  # Its own errors, and those of whichever HTTP library it uses.
         raise UsageError(

@@ -128,6 +128,6 @@ def test_without_a_network_the_message_gives_both_ways_out(data, tmp_path, monke
         raise socket.gaierror("no network")
 
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *arguments: None)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", unreachable)
     with pytest.raises(UsageError, match=r"--weights DIR.*--from-scratch"):
         flawlens.train(data, tmp_path / "model", steps=1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flawlens.inference.decoding import classify
+from flawlens.units import Spacing
 
 CANDIDATES = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
 EVEN = 4
@@ -20,6 +21,7 @@ class HeldOut:
     probabilities: np.ndarray
     mask: np.ndarray
     valid: np.ndarray | None
+    spacing: Spacing | None = None
 
 
 def choose_thresholds(held_out: Sequence[HeldOut], class_count: int) -> tuple[float, ...]:

@@ -99,7 +99,8 @@ def _predict_piece(job: Job, piece: Piece, predictor: Predictor, geometry: Geome
         block_pixels=VALIDATION_BLOCK_PIXELS,
     ).probabilities
     valid = None if example.valid is None else example.valid[piece.window]
-    return HeldOut(example.group, probabilities[:, *piece.window].copy(), example.mask[piece.window], valid)
+    found = probabilities[:, *piece.window].copy()
+    return HeldOut(example.group, found, example.mask[piece.window], valid, example.scan.spacing)
 
 
 def _card(job: Job, geometry: Geometry, held_out: list[HeldOut], histories: list[History]) -> ModelCard:
@@ -107,7 +108,7 @@ def _card(job: Job, geometry: Geometry, held_out: list[HeldOut], histories: list
     thresholds = (plan.threshold,) * (len(classes) - 1) if plan.threshold else choose_thresholds(held_out, len(classes))
     scores = [
         score_image(
-            decode(piece.probabilities, thresholds, job.min_areas), piece.mask, piece.valid, class_count=len(classes)
+            decode(piece.probabilities, thresholds, job.min_areas), piece.mask, piece.valid, class_count=len(classes), spacing=piece.spacing
         )
         for piece in held_out
     ]
