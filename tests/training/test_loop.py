@@ -50,7 +50,8 @@ def test_early_stopping_gives_back_the_best_weights(tmp_path):
     validation = [line(np.random.default_rng(0), slope=1)]
     slope, history = fit_line(tmp_path, validation, patience=3, learning_rate=0.03)
     assert history.stopped_early
-    assert len(history.losses) < 100
+    best_step = min(history.validation, key=lambda entry: entry[1])[0]
+    assert best_step + 50 <= len(history.losses) < 100
     assert slope == pytest.approx(1, abs=0.06)
 
 

@@ -16,6 +16,8 @@ from flawlens.training.stepping import Objective, make_optimizer, take_step
 
 VALIDATIONS = 10
 VALIDATIONS_WITH_PATIENCE = 50
+FEWEST_PATIENT_STEPS = 50
+"""A slow network takes only a few steps between validations, and a stop after those would be decided by noise."""
 CHECKPOINT_SECONDS = 15.0
 
 
@@ -81,9 +83,10 @@ def _validate(state: RunState, objective: Objective, plan: Plan) -> str:
         losses = [loss for _, loss in history.validation]
         status += f", on validation {losses[-1]:.3f}"
         since_best = len(losses) - 1 - losses.index(min(losses))
+        steps_since_best = step - history.validation[-1 - since_best][0]
         if plan.patience and since_best == 0:
             state.best = {name: tensor.clone() for name, tensor in state.network.state_dict().items()}
-        elif plan.patience and since_best >= plan.patience:
+        elif plan.patience and since_best >= plan.patience and steps_since_best >= FEWEST_PATIENT_STEPS:
             history.progress, history.stopped_early = 1, True
             status += ". Stopping early, with the best weights so far"
     if not console.is_terminal:

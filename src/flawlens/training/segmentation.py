@@ -108,7 +108,11 @@ def _card(job: Job, geometry: Geometry, held_out: list[HeldOut], histories: list
     thresholds = (plan.threshold,) * (len(classes) - 1) if plan.threshold else choose_thresholds(held_out, len(classes))
     scores = [
         score_image(
-            decode(piece.probabilities, thresholds, job.min_areas), piece.mask, piece.valid, class_count=len(classes), spacing=piece.spacing
+            decode(piece.probabilities, thresholds, job.min_areas),
+            piece.mask,
+            piece.valid,
+            class_count=len(classes),
+            spacing=piece.spacing,
         )
         for piece in held_out
     ]
