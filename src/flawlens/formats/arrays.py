@@ -87,8 +87,14 @@ def plain_colours(picture: np.ndarray) -> tuple[np.ndarray, int]:
 def is_grey(rgb: np.ndarray) -> bool:
     # A band at a time: a colour picture is recognised in its first rows, and a huge one needs no huge temporary.
     rows = max(1, 2**16 // rgb.shape[1])
-    bands = (rgb[start : start + rows] for start in range(0, len(rgb), rows))
-    return all((band[..., 0] == band[..., 1]).all() and (band[..., 1] == band[..., 2]).all() for band in bands)
+    for start in range(0, len(rgb), rows):
+        values = rgb[start : start + rows, :, :3].ravel()
+        # Comparing neighbours in memory is several times faster than comparing strided channels.
+        differs = values[1:] != values[:-1]
+        differs[2::3] = False
+        if differs.any():
+            return False
+    return True
 
 
 def split_alpha(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
