@@ -168,3 +168,22 @@ def test_zarr_3_never_unpickles(tmp_path):
     (tmp_path / "a.zarr/zarr.json").write_text(json.dumps(header))
     with pytest.raises(ImageError, match="pickle"):
         read(tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize(
+    ("lines", "order", "padding"),
+    [
+        ("", "<", 0),
+        ("BinaryDataByteOrderMSB = True\n", ">", 0),
+        ("ElementByteOrderMSB = True\n", ">", 0),
+        ("HeaderSize = 7\n", "<", 7),
+        ("HeaderSize = -1\n", "<", 7),
+    ],
+)
+def test_metaimage_byte_orders_and_header_sizes_read_as_in_itk(tmp_path, lines, order, padding):
+    volume = np.arange(-30, 30, dtype=np.int16).reshape(3, 4, 5) * 500
+    (tmp_path / "a.raw").write_bytes(bytes(padding) + volume.astype(f"{order}i2").tobytes())
+    header = tmp_path / "a.mhd"
+    header.write_text(f"NDims = 3\nDimSize = 5 4 3\nElementType = MET_SHORT\n{lines}ElementDataFile = a.raw\n")
+    np.testing.assert_array_equal(SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(header)), volume)
+    np.testing.assert_array_equal(np.asarray(read(header)), volume)

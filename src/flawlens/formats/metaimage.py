@@ -3,14 +3,12 @@
 import math
 from pathlib import Path
 
-import numpy as np
 import SimpleITK
 
-from flawlens.blocks import Window
 from flawlens.formats import scale
 from flawlens.formats.arrays import from_samples
 from flawlens.formats.guards import MAX_VOXELS_AT_ONCE, FileProblem, check_complete, check_size, data_file
-from flawlens.formats.lazy import LazyPixels, at_once
+from flawlens.formats.lazy import at_once, mapped
 from flawlens.formats.stored import Stored
 from flawlens.scan import Pixels
 
@@ -19,7 +17,9 @@ _HEADER_LINES = 1000
 
 def read(path: Path) -> Stored:
     fields, data_path, offset = _locate_data(path)
-    reader = _reader(path)
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO("MetaImageIO")
+    reader.SetFileName(str(path))
     reader.ReadImageInformation()
     grid, channels = reader.GetSize()[::-1], reader.GetNumberOfComponents()
     if len(grid) not in (2, 3):
@@ -27,30 +27,22 @@ def read(path: Path) -> Stored:
     dtype = SimpleITK.GetArrayFromImage(SimpleITK.Image(1, 1, reader.GetPixelID())).dtype
     shape = (*grid, channels)
 
-    def read_window(window: Window) -> np.ndarray:
-        sizes = [part.stop - part.start for part in window[:-1]]
-        part_reader = _reader(path)
-        part_reader.SetExtractIndex([part.start for part in window[-2::-1]])
-        part_reader.SetExtractSize(sizes[::-1])
-        return SimpleITK.GetArrayFromImage(part_reader.Execute()).reshape(*sizes, channels)[..., window[-1]]
-
     samples: Pixels
-    if fields.get("CompressedData", "").upper().startswith(("T", "1")):
+    says = {name: value.upper().startswith(("T", "1")) for name, value in fields.items()}
+    if not says.get("BinaryData", True):
+        raise FileProblem("holds its pixels as text. Save it with binary data.")
+    if says.get("CompressedData"):
         check_size(grid, channels, max_voxels=MAX_VOXELS_AT_ONCE)
         check_complete(data_path, offset + int(fields.get("CompressedDataSize", 0)))
         samples = at_once(path, shape, dtype, lambda: SimpleITK.GetArrayFromImage(reader.Execute()).reshape(shape))
     else:
         check_size(grid, channels)
-        check_complete(data_path, max(offset, int(fields.get("HeaderSize", 0))) + math.prod(shape) * dtype.itemsize)
-        samples = LazyPixels(path, shape, dtype, read_window)
+        header_size = int(fields.get("HeaderSize", 0))
+        if header_size == -1:  # The pixels are the end of the file.
+            header_size = data_path.stat().st_size - math.prod(shape) * dtype.itemsize
+        big_endian = says.get("BinaryDataByteOrderMSB", says.get("ElementByteOrderMSB"))
+        samples = mapped(data_path, shape, dtype.newbyteorder(">" if big_endian else "<"), max(offset, header_size))
     return from_samples(samples, path, scale.from_unitless(reader.GetSpacing()[::-1]))
-
-
-def _reader(path: Path) -> SimpleITK.ImageFileReader:
-    reader = SimpleITK.ImageFileReader()
-    reader.SetImageIO("MetaImageIO")
-    reader.SetFileName(str(path))
-    return reader
 
 
 def _locate_data(path: Path) -> tuple[dict[str, str], Path, int]:
