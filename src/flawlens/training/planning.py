@@ -19,8 +19,8 @@ from flawlens.training.survey import describe_survey, survey
 from flawlens.weights import ENCODERS, find_weights
 
 FINE_TUNING_SLOWDOWN = 3
-OPTIMIZER_SETTINGS = {
-    "muon": {"learning_rate": 6e-3},
+OPTIMIZER_SETTINGS: dict[str, Settings] = {
+    "muon": {"learning_rate": Plan().learning_rate},
     "adam": {"learning_rate": 3e-3},
     "sgd": {"learning_rate": 0.05, "weight_decay": 1e-4},
 }
