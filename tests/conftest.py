@@ -50,7 +50,7 @@ def dark_model(tmp_path_factory):
             probabilities = Sigmoid(logits)
         }""")
     image = np.linspace(-2, 2, 64, dtype=np.float32).reshape(1, 1, 8, 8)
-    reference = safetensors.numpy.save({"image": image, "probabilities": 1 / (1 + np.exp(4 * image))})
+    reference = safetensors.numpy.save({"image": image, "output": 1 / (1 + np.exp(4 * image))})
     card = ModelCard(
         classes=("background", "flaw"),
         normalisation=Normalisation(

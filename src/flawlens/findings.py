@@ -1,6 +1,6 @@
 """What inspecting one scan gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from flawlens.units import Spacing
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One connected flaw. `start` and `stop` bound it in pixels, in axis order, with `stop` exclusive.
+    """One connected flaw, or one box. `start` and `stop` bound it in pixels, in axis order, with `stop` exclusive.
 
     Each key of `measures` carries its unit: `area_mm2`, or `area_px` when the spacing is unknown.
     """
@@ -37,12 +37,14 @@ class Inspection:
     """The outcome for one scan.
 
     `mask` holds class numbers on the scan's grid. `probabilities` has one map per flaw class on its first axis,
-    scaled to 0..255. `doubts` are reasons why the scan could not be judged with confidence.
+    scaled to 0..255. A detector gives neither; its findings are boxes, and its `candidates` are the boxes that scored
+    below the threshold. `doubts` are reasons why the scan could not be judged with confidence.
     """
 
-    mask: np.ndarray
-    probabilities: np.ndarray
+    mask: np.ndarray | None
+    probabilities: np.ndarray | None
     findings: list[Finding]
     bands: list[Band]
     spacing: Spacing | None
     doubts: tuple[str, ...] = ()
+    candidates: list[Finding] = field(default_factory=list)

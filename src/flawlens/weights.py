@@ -10,22 +10,31 @@ from flawlens.errors import UsageError
 ENCODERS = {"pyramid": "mobilenetv2_100.ra_in1k", "uxception": "legacy_xception.tf_in1k"}
 """The timm model on which each method that has a pretrained encoder is built."""
 
+COCO = "retinanet_resnet50_coco"
+RESNETS = {"resnet50": COCO, "resnet18": "resnet18.a1_in1k"}
+"""The weights behind each backbone of `retinanet`."""
+
+# RetinaNet's own COCO checkpoint is published as a pickle only. DETR's ResNet-50 was trained on COCO too.
+REPOSITORIES = {COCO: "facebook/detr-resnet-50"}
+
 
 def file_in(folder: Path, name: str) -> Path:
     return folder / f"{name}.safetensors"
 
 
 def find_weights(name: str, folder: Path | None = None) -> Path:
-    """The weights of the timm model `name`: from `folder` if one is given, else from the cache or a download."""
+    """The weights called `name`: from `folder` if one is given, else from the cache or a download."""
     if folder is not None:
         if not file_in(folder, name).is_file():
-            raise UsageError(f"{file_in(folder, name)} is missing. Get it with `flawlens fetch-weights -o {folder}`.")
+            raise UsageError(
+                f"{file_in(folder, name)} is missing. Get it with `flawlens fetch-weights --method METHOD`."
+            )
         return file_in(folder, name)
 
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub
 
-    repository, file = f"timm/{name}", "model.safetensors"
+    repository, file = REPOSITORIES.get(name, f"timm/{name}"), "model.safetensors"
     if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, file), str):
         return Path(cached)
     say(f"Downloading the pretrained weights {repository} from huggingface.co. This happens once.")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from flawlens.errors import UsageError
 from flawlens.training.loop import fit
-from flawlens.training.losses import segmentation_loss
+from flawlens.training.mask_loss import segmentation_loss
 from flawlens.training.muon import orthogonalised
 from flawlens.training.plan import Plan
 from flawlens.training.schedule import rate_factor

@@ -28,7 +28,7 @@ def test_exported_equals_trained_and_sees_no_further_than_its_halo(settings, cha
         for _ in range(12):
             network(torch.randn(2, channels, 128, 128))
     halo = measure_geometry(network.eval(), channels).halo
-    predictor = export([network], class_count=class_count, channels=channels).predictor
+    predictor = export([network], channels=channels).predictor
 
     image = torch.randn(1, channels, 64, halo + 128)
     logits = network(image).detach()

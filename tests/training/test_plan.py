@@ -39,5 +39,5 @@ def test_a_bad_config_names_the_file_and_the_setting(tmp_path, text, message):
 @pytest.mark.parametrize(("on_flaws", "elsewhere", "threshold"), [(250, 5, 0.5), (90, 5, 0.3), (250, 165, 0.7)])
 def test_the_threshold_leaves_one_half_only_for_a_clear_gain(on_flaws, elsewhere, threshold):
     mask = np.eye(20, dtype=np.uint8)
-    piece = HeldOut("part", np.where(mask, on_flaws, elsewhere).astype(np.uint8)[None], mask, None)
+    piece = HeldOut(np.where(mask, on_flaws, elsewhere).astype(np.uint8)[None], mask, None)
     assert choose_thresholds([piece] * 3, 2) == (threshold,)

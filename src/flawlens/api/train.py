@@ -22,7 +22,8 @@ from flawlens.inference.card import ModelCard, read_card
 from flawlens.inference.model import Model, load, write_model
 from flawlens.outputs import new_folder, require_vacant
 from flawlens.report.training import write_training_page
-from flawlens.training.plan import Plan, as_toml, user_settings
+from flawlens.simulation.kinds import simulator
+from flawlens.training.plan import METHODS, Plan, as_toml, user_settings
 
 MINUTES = 5.0
 FEWEST_USEFUL_STEPS = 100
@@ -41,6 +42,7 @@ def train(
     labels: str | None = None,
     spacing: str | float | Sequence[float] | None = None,
     from_model: str | Path | Model | None = None,
+    simulate: str | None = None,
     preset: str | None = None,
     config: str | Path | Mapping[str, Any] | None = None,
     folds: int | None = None,
@@ -58,19 +60,22 @@ def train(
     began = time.monotonic()
     output = Path(output)
     require_vacant(output)
-    options = {"method": method, "steps": steps, "seed": seed, "folds": folds, "ensemble": ensemble or None}
-    settings = user_settings(preset, config, options | {"pretrained": False if from_scratch else None})
-    _check_request(task, minutes, settings)
+    options = {"task": task, "method": method, "simulate": simulate, "steps": steps, "seed": seed, "folds": folds}
+    switches = {"ensemble": ensemble or None, "pretrained": False if from_scratch else None}
+    settings = user_settings(preset, config, options | switches)
+    _check_request(minutes, settings)
     base_folder = from_model.folder if isinstance(from_model, Model) else from_model and Path(from_model)
     base_card = read_card(base_folder) if base_folder else None
     opener = partial(open_dataset, data, listing=listing, labels=labels, read=partial(formats.read, spacing=spacing))
-    dataset = _open(opener, base_card, data if isinstance(data, str | Path) else "The data")
+    dataset = _open(opener, base_card)
+    settings["task"] = _task(settings, dataset, base_card, data if isinstance(data, str | Path) else "The data")
+    dataset = with_duplicates_grouped(dataset)
 
     # torch takes seconds to import, so it comes after the checks that need none.
     from flawlens.training.examples import read_examples
     from flawlens.training.hardware import choose_device, keep_freed_memory
     from flawlens.training.planning import Base, plan_job
-    from flawlens.training.segmentation import train_segmentation
+    from flawlens.training.running import run_job
 
     processor = choose_device(device)
     keep_freed_memory()
@@ -79,14 +84,14 @@ def train(
     with tempfile.TemporaryDirectory(
         prefix=".flawlens-", dir=output.resolve().parent, ignore_cleanup_errors=True
     ) as scratch:
-        examples = read_examples(dataset, Path(scratch))
+        examples = read_examples(dataset, Path(scratch), with_boxes=settings["task"] == "detect")
         job = plan_job(dataset, examples, settings, base=base, weights=Path(weights) if weights else None)
         minutes = minutes or MINUTES
         length = f"{job.plan.steps} steps" if job.plan.steps else f"{minutes:g} minute(s) in all"
         _announce(job.description, job.plan, f"Training on {processor.type} for {length}.")
         checkpoints = output.resolve().with_name(f"{output.resolve().name}.checkpoint-{job.fingerprint}")
         try:
-            trained = train_segmentation(job, deadline=began + 60 * minutes, device=processor, checkpoints=checkpoints)
+            trained = run_job(job, deadline=began + 60 * minutes, device=processor, checkpoints=checkpoints)
         except KeyboardInterrupt:
             kept = f" The same command goes on from {checkpoints}." if checkpoints.exists() else ""
             say(f"Interrupted. No model was written.{kept}")
@@ -103,9 +108,7 @@ def train(
     return load(output)
 
 
-def _check_request(task: str | None, minutes: float | None, settings: Mapping[str, Any]) -> None:
-    if task not in (None, "segment"):
-        raise UsageError(f"This version of flawlens trains `--task segment` only, not {task!r}.")
+def _check_request(minutes: float | None, settings: Mapping[str, Any]) -> None:
     if minutes is not None and not 0 < minutes < math.inf:
         raise UsageError(f"--minutes must be a positive number, not {minutes}.")
     if minutes is not None and settings.get("steps"):
@@ -114,29 +117,43 @@ def _check_request(task: str | None, minutes: float | None, settings: Mapping[st
         raise UsageError('Training needs PyTorch. In the flawlens folder, run: pip install ".[train]"')
 
 
-def _open(opener: Callable[..., Dataset], base: ModelCard | None, name: str | Path) -> Dataset:
+def _open(opener: Callable[..., Dataset], base: ModelCard | None) -> Dataset:
     try:
-        dataset = opener(legend=base.legend if base else None)
+        return opener(legend=base.legend if base else None)
     except UsageError:
         if base is None:
             raise
         dataset = opener()
         say("The labels hold other classes than the base model, so its last layer is trained afresh.")
-    if dataset.kind != "masks":
-        found = {"none": "no labels", "boxes": "only boxes", "classes": "only a class per image"}[dataset.kind]
+        return dataset
+
+
+def _task(settings: Mapping[str, Any], dataset: Dataset, base: ModelCard | None, name: str | Path) -> str:
+    """The task asked for, or else the one that the base model, the method or the labels imply."""
+    simulated = simulator(settings["simulate"]) if settings.get("simulate") else None
+    possible = [task for task, methods in METHODS.items() if settings.get("method", "pyramid") in methods]
+    usual = (
+        simulated.task if simulated and dataset.kind == "none" else "detect" if dataset.kind == "boxes" else "segment"
+    )
+    task = settings.get("task") or (base.task if base else usual if usual in possible else possible[0])
+    if dataset.kind == "classes" or (dataset.kind == "none" and not simulated):
         raise UsageError(
-            f"{name} has {found}, and segmentation needs masks or polygons. "
-            "Put the images in images/ and a mask of the same name for each in masks/."
-            + " Or pass `--labels fill-boxes` to learn the boxes as they are."
-            * (dataset.kind == "boxes")
+            f"{name} has {'no labels' if dataset.kind == 'none' else 'only a class per image'}, and training needs "
+            "masks, polygons or boxes. Put the images in images/ and a mask of the same name for each in masks/, "
+            "or learn from simulated flaws with `--simulate KIND`."
         )
-    return with_duplicates_grouped(dataset)
+    if task == "segment" and dataset.kind == "boxes":
+        raise UsageError(
+            f"{name} has only boxes, and segmentation needs masks or polygons. Train with `--task detect`, "
+            "or pass `--labels fill-boxes` to learn the boxes as masks."
+        )
+    return task
 
 
 def _announce(description: list[str], plan: Plan, closing: str) -> None:
     say("\n".join(["Data", *(f"  {line}" for line in description)]))
     say("Plan (override any of it with --config FILE.toml)")
-    say(as_toml(plan.model_dump(), indent="  "))
+    say(as_toml(plan.settings(), indent="  "))
     say(closing)
 
 
@@ -144,5 +161,5 @@ def _conclude(card: ModelCard) -> None:
     validation = card.validation
     say(f"\nValidation: {validation['basis']}\n{describe(validation['summary'])}")
     say("Thresholds: " + ", ".join(f"{n} {t:g}" for n, t in zip(card.classes[1:], card.thresholds, strict=True)))
-    if not card.plan["steps"] and min(validation["steps"]) < FEWEST_USEFUL_STEPS:
-        say(f"There was time for only {min(validation['steps'])} step(s). Give it more --minutes.")
+    if not card.plan["steps"] and sum(validation["steps"]) < FEWEST_USEFUL_STEPS:
+        say(f"There was time for only {sum(validation['steps'])} step(s). Give it more --minutes.")

@@ -11,7 +11,8 @@ def command(
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="Copy them here, for `train --weights DIR`.")
     ] = None,
     method: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="pyramid (the default) or uxception. May be repeated.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="pyramid (the default), uxception or retinanet. May be repeated."),
     ] = None,
 ) -> None:
     """Download pretrained weights, to train offline later."""

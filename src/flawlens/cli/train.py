@@ -9,11 +9,11 @@ from flawlens.cli.reading import SpacingOption
 
 
 def command(
-    data: Annotated[Path, typer.Argument(help="A folder of images with their masks or polygons.")],
+    data: Annotated[Path, typer.Argument(help="A folder of images with their masks, polygons or boxes.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model folder to create.")],
-    task: Annotated[str | None, typer.Option(metavar="segment", help="Inferred from the labels.")] = None,
+    task: Annotated[str | None, typer.Option(metavar="segment|detect", help="Inferred from the labels.")] = None,
     method: Annotated[
-        str | None, typer.Option(metavar="NAME", help="pyramid (the default), unet or uxception.")
+        str | None, typer.Option(metavar="NAME", help="pyramid (the default), unet, uxception or retinanet.")
     ] = None,
     minutes: Annotated[float | None, typer.Option(metavar="N", help="Time for the whole command. [default: 5]")] = None,
     steps: Annotated[
@@ -24,7 +24,15 @@ def command(
     labels: LabelsOption = None,
     spacing: SpacingOption = None,
     from_model: Annotated[Path | None, typer.Option("--from", metavar="MODEL", help="Fine-tune this model.")] = None,
-    preset: Annotated[str | None, typer.Option(metavar="NAME", help="A published recipe: glass-paper.")] = None,
+    simulate: Annotated[
+        str | None, typer.Option(metavar="KIND", help="Add simulated flaws to the images, which then need no labels.")
+    ] = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="A published recipe: glass-paper, castings-paper-640 or castings-paper-1024."
+        ),
+    ] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file that overrides the plan.")] = None,
     folds: Annotated[int | None, typer.Option(metavar="N", help="Cross-validate, within the same time.")] = None,
     ensemble: Annotated[bool, typer.Option("--ensemble", help="Keep the folds and average them.")] = False,
@@ -45,6 +53,7 @@ def command(
         labels=labels,
         spacing=spacing,
         from_model=from_model,
+        simulate=simulate,
         preset=preset,
         config=config,
         folds=folds,

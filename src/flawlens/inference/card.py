@@ -24,6 +24,16 @@ class Geometry(BaseModel, frozen=True):
     halo: int
 
 
+class Resizing(BaseModel, frozen=True):
+    """A detector sees each image with a `longer_side` of so many pixels, or else smaller by the factor `reduction`."""
+
+    longer_side: PositiveInt | None = None
+    reduction: PositiveInt = 1
+
+    def zoom(self, grid: tuple[int, ...]) -> float:
+        return self.longer_side / max(grid) if self.longer_side else 1 / self.reduction
+
+
 class ModelCard(BaseModel, frozen=True):
     """`thresholds` and `min_areas` have one entry per flaw class; `classes` starts with the background.
 
@@ -32,12 +42,13 @@ class ModelCard(BaseModel, frozen=True):
 
     format_version: int = FORMAT_VERSION
     product_version: str = __version__
-    task: Literal["segment"] = "segment"
+    task: Literal["segment", "detect"] = "segment"
     runtime: Literal["onnx"] = "onnx"
     classes: tuple[str, ...]
     legend: dict[str, Any] = {}
     normalisation: Normalisation
     geometry: Geometry
+    resizing: Resizing = Resizing()
     spacing_range_mm: tuple[float, float] | None = None
     layer_axes: dict[int, int] = {}
     thresholds: tuple[float, ...]

@@ -10,6 +10,7 @@ from flawlens.errors import UsageError
 from flawlens.findings import Inspection
 from flawlens.inference.card import CARD_FILE, GRAPH_FILE, REFERENCE_FILE, ModelCard, damaged, read_card
 from flawlens.inference.decoding import decode
+from flawlens.inference.detection import detect
 from flawlens.inference.familiarity import doubts_about
 from flawlens.inference.prediction import Prediction, predict
 from flawlens.inference.runtimes import Predictor, choose_runtime
@@ -40,6 +41,8 @@ class Model:
 
     def inspect(self, scan: Scan, *, threshold: float | None = None) -> Inspection:
         """Find and measure the flaws in one scan. `threshold` replaces the ones chosen in training."""
+        if self.card.task == "detect":
+            return detect(scan, self.predictor, self.card, self.thresholds(threshold))
         return self.measure(self.predict(scan), threshold)
 
     def predict(self, scan: Scan) -> Prediction:
@@ -68,7 +71,7 @@ def load(model: str | Path | Model) -> Model:
     graph = read_verified(folder, card, GRAPH_FILE)
     reference = safetensors.numpy.load(read_verified(folder, card, REFERENCE_FILE))
     try:
-        runtime, predictor = choose_runtime(graph, reference["image"], reference["probabilities"])
+        runtime, predictor = choose_runtime(graph, reference["image"], reference["output"])
     except ValueError as error:
         raise UsageError(
             f"No runtime on this PC reproduces the reference output of {folder} ({error}). Reinstall flawlens."

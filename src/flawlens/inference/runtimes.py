@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 Predictor = Callable[[np.ndarray], np.ndarray]
-"""Standardised (1, channels, y, x) float32 in, (1, flaw classes, y, x) probabilities out."""
+"""Standardised (1, channels, y, x) float32 in; probability maps or boxes out, as docs/models.md describes."""
 
 TOLERANCE = 2e-3
 
@@ -49,7 +49,7 @@ def choose_runtime(graph: bytes, image: np.ndarray, expected: np.ndarray) -> tup
     for name, start in RUNTIMES.items():
         try:
             predictor = start(graph)
-            difference = float(np.abs(predictor(image) - expected).max())
+            difference = float((np.abs(predictor(image) - expected) / np.maximum(np.abs(expected), 1)).max())
         except Exception as error:  # Neither runtime has a base class for its errors.
             reasons.append(f"{name}: {str(error).strip().splitlines()[-1]}")
             continue

@@ -1,6 +1,7 @@
 """Building blocks shared by the networks."""
 
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import torch
 from torch import nn
@@ -13,15 +14,44 @@ def convolution(inputs: int, outputs: int, *, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True))
 
 
-class Segmenter(nn.Module):
-    """Maps (n, channels, y, x), with y and x multiples of `stride`, to logits on the same grid.
+def projection(inputs: int, outputs: int, *, kernel: int = 1, stride: int = 1) -> nn.Sequential:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride) // 2, bias=False)
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs))
 
-    There is one logit for a single flaw class, and otherwise one per class, background first.
-    A pretrained part is named `encoder`, and the layer that depends on the number of classes `head`.
+
+class Network(nn.Module):
+    """Takes (n, channels, y, x), with y and x multiples of `stride`.
+
+    A pretrained part is named `encoder`, and the part that depends on the number of classes `head`.
     """
 
     stride: int
+    output_name: str
+    free_axes: ClassVar[dict[int, str]]
+    """The axes of the published output whose length follows the image's."""
+
+    def publish(self, image: torch.Tensor) -> torch.Tensor:
+        """What the exported model gives."""
+        raise NotImplementedError
+
+    def spoiled_columns(self, image: torch.Tensor) -> torch.Tensor:
+        """The x of every place whose published output is NaN."""
+        raise NotImplementedError
+
+
+class Segmenter(Network):
+    """Gives logits on the image's grid: one for a single flaw class, and otherwise one per class, background first."""
+
     head: nn.Conv2d
+    output_name = "probabilities"
+    free_axes: ClassVar = {2: "y", 3: "x"}
+
+    def publish(self, image: torch.Tensor) -> torch.Tensor:
+        logits = self(image)
+        return logits.sigmoid() if logits.shape[1] == 1 else logits.softmax(1)[:, 1:]
+
+    def spoiled_columns(self, image: torch.Tensor) -> torch.Tensor:
+        return self(image).isnan().nonzero()[:, -1]
 
     @torch.no_grad()
     def expect(self, shares: Sequence[float]) -> None:
@@ -35,15 +65,13 @@ def logit_count(class_count: int) -> int:
     return 1 if class_count == 2 else class_count
 
 
-class Probabilities(nn.Module):
-    """The probability of each flaw class, averaged over one or more networks."""
+class Published(nn.Module):
+    """The published output, averaged over one or more networks."""
 
-    def __init__(self, networks: Sequence[Segmenter], class_count: int) -> None:
+    def __init__(self, networks: Sequence[Network]) -> None:
         super().__init__()
-        self.networks = nn.ModuleList(networks)
-        self.binary = class_count == 2
+        self.networks: Any = nn.ModuleList(networks)
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
-        logits = [network(image) for network in self.networks]
-        maps = [each.sigmoid() if self.binary else each.softmax(1)[:, 1:] for each in logits]
-        return maps[0] if len(maps) == 1 else torch.stack(maps).mean(0)
+        outputs = [network.publish(image) for network in self.networks]
+        return outputs[0] if len(outputs) == 1 else torch.stack(outputs).mean(0)

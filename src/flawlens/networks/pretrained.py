@@ -10,6 +10,7 @@ from timm.layers import BatchNormAct2d
 from torch import nn
 
 from flawlens.errors import UsageError
+from flawlens.weights import ENCODERS
 
 
 def encoder(name: str, *, channels: int, weights: Path | None, **options: Any) -> Any:
@@ -23,6 +24,17 @@ def encoder(name: str, *, channels: int, weights: Path | None, **options: Any) -
         raise UsageError(
             f"{weights} does not hold the weights of {name}. Run `flawlens fetch-weights` again."
         ) from error
+
+
+def short_encoder(levels: int, *, channels: int, weights: Path | None, frozen: int) -> tuple[Any, list[int]]:
+    """The default encoder cut off after `levels` halvings, with its first `frozen` stages fixed; and its widths."""
+    network = encoder(ENCODERS["pyramid"], channels=channels, weights=weights)
+    widths = [level["num_chs"] for level in network.feature_info[:levels]]
+    network.prune_intermediate_layers(range(levels))
+    if frozen:
+        # The stem is the encoder's only convolution outside its blocks.
+        freeze([network, *network.blocks[:frozen].modules()])
+    return network, widths
 
 
 def freeze(parents: Iterable[nn.Module]) -> None:

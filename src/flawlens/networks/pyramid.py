@@ -7,17 +7,11 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from flawlens.networks.layers import Segmenter, convolution, logit_count
-from flawlens.networks.pretrained import encoder, freeze
-from flawlens.weights import ENCODERS
+from flawlens.networks.layers import Segmenter, convolution, logit_count, projection
+from flawlens.networks.pretrained import short_encoder
 
 WIDTHS = (16, 32, 48, 64)
 """Decoder channels at the encoder's strides 2, 4, 8 and 16."""
-
-
-def projection(inputs: int, outputs: int, *, kernel: int = 1, stride: int = 1) -> nn.Sequential:
-    layer = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride) // 2, bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs))
 
 
 class Pyramid(Segmenter):
@@ -41,12 +35,7 @@ class Pyramid(Segmenter):
     ) -> None:
         super().__init__()
         self.scale, self.stride = scale, 16 * scale * 2**context
-        self.encoder = encoder(ENCODERS["pyramid"], channels=channels, weights=weights)
-        feature_widths = [level["num_chs"] for level in self.encoder.feature_info[: len(WIDTHS)]]
-        self.encoder.prune_intermediate_layers(range(len(WIDTHS)))
-        if frozen:
-            # The stem is the encoder's only convolution outside its blocks.
-            freeze([self.encoder, *self.encoder.blocks[:frozen].modules()])
+        self.encoder, feature_widths = short_encoder(len(WIDTHS), channels=channels, weights=weights, frozen=frozen)
         self.dropout = nn.Dropout2d(dropout)
         self.lateral = nn.ModuleList(projection(*pair) for pair in zip(feature_widths, WIDTHS, strict=True))
         fine, wide = WIDTHS[0], WIDTHS[-1]

@@ -2,23 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from flawlens.errors import UsageError
-from flawlens.simulation import glass
+from flawlens.simulation import glass, radiograph
 from flawlens.units import Spacing
 
 
 @dataclass(frozen=True)
 class Simulator:
-    """`make` turns a random generator and a shape into an image and its mask. `shape` is the usual one."""
+    """`make` turns a random generator and a shape into an image and its mask. `shape` is the usual one.
+
+    `impress` puts flaws into a user's image, given an instance of `settings`. `task` is the one it usually trains.
+    """
 
     make: Callable[[np.random.Generator, tuple[int, int]], tuple[np.ndarray, np.ndarray]]
     shape: tuple[int, int]
-    spacing: Spacing
+    spacing: Spacing | None
     classes: tuple[str, ...]
     description: str
+    impress: Callable[[np.random.Generator, np.ndarray, Any], tuple[np.ndarray, np.ndarray]] | None = None
+    settings: type[BaseModel] = BaseModel
+    task: str = "segment"
 
 
 SIMULATORS = {
@@ -30,6 +38,16 @@ SIMULATORS = {
         "A wheel-cut glass edge in transmitted light. Shell-shaped lateral cracks are drawn at random along a straight "
         "edge, then dust, uneven light, blur and sensor noise are added. The mask fills the space between the crack "
         "contour and the edge.",
+    ),
+    "radiograph": Simulator(
+        lambda rng, shape: radiograph.add_flaws(rng, radiograph.plain_casting(rng, shape), radiograph.Settings()),
+        radiograph.SHAPE,
+        None,
+        radiograph.CLASSES,
+        "Gas pores, shrinkage, cracks and inclusions, put into a radiograph by attenuation with its blur and noise.",
+        radiograph.add_flaws,
+        radiograph.Settings,
+        "detect",
     ),
 }
 

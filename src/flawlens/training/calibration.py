@@ -17,7 +17,6 @@ SAMPLED_PIXELS = 3_000_000
 class HeldOut:
     """What a network that never saw this piece of an image made of it, beside the truth."""
 
-    group: str
     probabilities: np.ndarray
     mask: np.ndarray
     valid: np.ndarray | None

@@ -1,14 +1,15 @@
 """A data set's images and masks, read once and ready for cropping."""
 
 import uuid
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from flawlens.console import progress_bar
-from flawlens.datasets import Dataset, Sample
-from flawlens.datasets.splits import Labelled
+from flawlens.datasets import Box, Dataset, Sample
+from flawlens.datasets.splits import Labelled, Piece
 from flawlens.errors import ImageError, UsageError
 from flawlens.scan import Scan, pixel_hash
 
@@ -17,14 +18,24 @@ BYTES_IN_MEMORY = 800_000_000
 
 @dataclass(frozen=True, eq=False)
 class Example(Labelled):
-    """`scan` and the labels have the data bar cut off. `hash` is that of the whole picture."""
+    """`scan` and the labels have the data bar cut off. `hash` is that of the whole picture.
+
+    For detection, `boxes` has rows of (y_min, x_min, y_max, x_max, class number), and `mask` shows where they are.
+    An example with an `origin` is that piece of a labelled image with simulated flaws added.
+    """
 
     name: str
     scan: Scan
     hash: str
+    boxes: np.ndarray = field(default_factory=lambda: box_rows(()))
+    origin: Piece | None = None
 
 
-def read_examples(dataset: Dataset, scratch: Path) -> list[Example]:
+def box_rows(boxes: Iterable[Box]) -> np.ndarray:
+    return np.array([(*box.start, *box.stop, box.class_number) for box in boxes], np.float32).reshape(-1, 5)
+
+
+def read_examples(dataset: Dataset, scratch: Path, *, with_boxes: bool) -> list[Example]:
     """What does not fit `BYTES_IN_MEMORY` is kept in `scratch` and mapped from there."""
     held = 0
 
@@ -41,12 +52,23 @@ def read_examples(dataset: Dataset, scratch: Path) -> list[Example]:
     with progress_bar() as bar:
         for sample in bar.track(dataset.samples, description="Reading"):
             scan = _read_image(sample)
-            mask, valid = sample.read_mask()
+            boxes = box_rows(sample.read_boxes() if with_boxes and dataset.kind != "none" else ())
+            mask, valid = sample.read_mask() if dataset.kind == "masks" else (_filled(boxes, scan.grid), None)
             rows = slice(0, scan.grid[0] - scan.databar_rows)
             specimen = replace(scan, pixels=keep(np.asarray(scan)[rows]), databar_rows=0)
             valid = None if valid is None or valid.all() else keep(valid[rows])
-            examples.append(Example(sample.group, keep(mask[rows]), valid, sample.name, specimen, pixel_hash(scan)))
+            examples.append(
+                Example(sample.group, keep(mask[rows]), valid, sample.name, specimen, pixel_hash(scan), boxes)
+            )
     return examples
+
+
+def _filled(boxes: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    mask = np.zeros(grid, np.uint8)
+    largest_first = np.argsort((boxes[:, :2] - boxes[:, 2:4]).sum(1))
+    for top, left, bottom, right, number in boxes[largest_first].clip(0).round().astype(int):
+        mask[top:bottom, left:right] = number
+    return mask
 
 
 def _read_image(sample: Sample) -> Scan:

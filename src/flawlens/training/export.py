@@ -15,7 +15,7 @@ import torch
 from flawlens.errors import FlawlensError
 from flawlens.inference.card import GRAPH_FILE, REFERENCE_FILE, WEIGHTS_FILE, Geometry
 from flawlens.inference.runtimes import Predictor, choose_runtime
-from flawlens.networks.layers import Probabilities, Segmenter
+from flawlens.networks.layers import Network, Published
 
 REFERENCE_SHAPE = (128, 192)
 
@@ -27,13 +27,12 @@ class Exported:
 
 
 @torch.no_grad()
-def export(networks: Sequence[Segmenter], *, class_count: int, channels: int) -> Exported:
-    module = Probabilities([copy.deepcopy(network).cpu() for network in networks], class_count).eval()
-    stride = networks[0].stride
+def export(networks: Sequence[Network], *, channels: int) -> Exported:
+    module = Published([copy.deepcopy(network).cpu() for network in networks]).eval()
+    stride, name = networks[0].stride, networks[0].output_name
     image = reference_image(channels, [math.ceil(side / stride) * stride for side in REFERENCE_SHAPE])
     expected = module(torch.from_numpy(image)).contiguous().numpy()
     graph = io.BytesIO()
-    free = {2: "y", 3: "x"}
     with warnings.catch_warnings(action="ignore"):
         # The TorchScript exporter takes a second where the newer one takes twenty. It traces another size than
         # the reference, so that a size fixed by mistake cannot pass the check below.
@@ -42,8 +41,8 @@ def export(networks: Sequence[Segmenter], *, class_count: int, channels: int) ->
             (torch.zeros(1, channels, stride, stride),),
             graph,  # type: ignore[arg-type]
             input_names=["image"],
-            output_names=["probabilities"],
-            dynamic_axes={"image": free, "probabilities": free},
+            output_names=[name],
+            dynamic_axes={"image": {2: "y", 3: "x"}, name: networks[0].free_axes},
             opset_version=17,
             dynamo=False,
         )
@@ -56,7 +55,7 @@ def export(networks: Sequence[Segmenter], *, class_count: int, channels: int) ->
     files = {
         GRAPH_FILE: graph.getvalue(),
         WEIGHTS_FILE: safetensors.torch.save({name: t.contiguous() for name, t in module.state_dict().items()}),
-        REFERENCE_FILE: safetensors.numpy.save({"image": image, "probabilities": expected}),
+        REFERENCE_FILE: safetensors.numpy.save({"image": image, "output": expected}),
     }
     return Exported(files, predictor)
 
@@ -71,7 +70,7 @@ def reference_image(channels: int, shape: Sequence[int]) -> np.ndarray:
 
 
 @torch.no_grad()
-def measure_geometry(network: Segmenter, channels: int) -> Geometry:
+def measure_geometry(network: Network, channels: int) -> Geometry:
     """Find how far the network sees by how far a stripe of NaN spreads through it."""
     stride = network.stride
     probe = copy.deepcopy(network).cpu().eval()
@@ -79,8 +78,8 @@ def measure_geometry(network: Segmenter, channels: int) -> Geometry:
     while True:
         image = torch.zeros(1, channels, stride, 2 * reach + stride)
         image[..., reach : reach + stride] = torch.nan
-        touched = probe(image).isnan().flatten(0, 2).any(0).nonzero()
+        touched = probe.spoiled_columns(image)
         halo = max(reach - int(touched.min()), int(touched.max()) + 1 - reach - stride)
-        if halo < reach:
+        if halo < reach - stride:
             return Geometry(stride=stride, halo=math.ceil(halo / stride) * stride)
         reach *= 2

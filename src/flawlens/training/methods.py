@@ -7,16 +7,47 @@ import torch
 
 from flawlens.inference.card import WEIGHTS_FILE, ModelCard
 from flawlens.inference.model import read_verified
-from flawlens.networks.layers import Segmenter
+from flawlens.networks.detector import PyramidDetector
+from flawlens.networks.layers import Network
 from flawlens.networks.pyramid import Pyramid
+from flawlens.networks.retinanet import RetinaNet
 from flawlens.networks.unet import UNet, UXception
 from flawlens.training.plan import Plan
+from flawlens.weights import ENCODERS, RESNETS
 
 
-def build_network(plan: Plan, *, channels: int, class_count: int, weights: Path | None = None) -> Segmenter:
+def pretrained_name(plan: Plan) -> str | None:
+    """The weights that the plan's encoder starts from."""
+    name = RESNETS[plan.backbone] if plan.method == "retinanet" else ENCODERS.get(plan.method)
+    return name if plan.pretrained else None
+
+
+def build_network(plan: Plan, *, channels: int, class_count: int, weights: Path | None = None) -> Network:
     torch.manual_seed(plan.seed)
-    network: Segmenter
+    network: Network
     match plan.method:
+        case "pyramid" if plan.task == "detect":
+            network = PyramidDetector(
+                channels=channels,
+                class_count=class_count,
+                dropout=plan.dropout,
+                weights=weights,
+                context=plan.context,
+                frozen=plan.frozen,
+                local_contrast=plan.local_contrast,
+                typical=plan.typical_side,
+                views=plan.views,
+            )
+        case "retinanet":
+            network = RetinaNet(
+                class_count=class_count,
+                backbone=plan.backbone,
+                pretrained=plan.pretrained,
+                weights=weights,
+                anchor_size=plan.anchors.size,
+                ratios=plan.anchors.ratios,
+                scales=plan.anchors.scales,
+            )
         case "pyramid":
             network = Pyramid(
                 channels=channels,
@@ -34,7 +65,7 @@ def build_network(plan: Plan, *, channels: int, class_count: int, weights: Path 
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def take_over(network: Segmenter, folder: Path, card: ModelCard, *, keep_head: bool) -> None:
+def take_over(network: Network, folder: Path, card: ModelCard, *, keep_head: bool) -> None:
     """Load the weights of a trained model; of an ensemble, those of its first member."""
     stored = safetensors.torch.load(read_verified(folder, card, WEIGHTS_FILE))
     own = network.state_dict()

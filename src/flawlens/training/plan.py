@@ -1,15 +1,14 @@
 """Every setting of a training run, and how a user overrides them."""
 
-import difflib
 import json
-import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from flawlens.errors import UsageError
+from flawlens.settings import check, read_toml
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
@@ -33,8 +32,17 @@ class Augmentation(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     erasing: Share = 0.05
 
 
+class Anchors(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """The side of the smallest in pixels, their widths over their heights, and the number of sizes in an octave."""
+
+    size: Annotated[float, Field(ge=2, le=512)] = 32
+    ratios: Annotated[tuple[PositiveFloat, ...], Field(min_length=1, max_length=9)] = (0.5, 1, 2)
+    scales: Annotated[int, Field(ge=1, le=9)] = 3
+
+
 class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    method: Literal["pyramid", "unet", "uxception"] = "pyramid"
+    task: Literal["segment", "detect"] = "segment"
+    method: Literal["pyramid", "unet", "uxception", "retinanet"] = "pyramid"
     pretrained: bool = True
     normalise: Literal["scan", "fixed"] = "fixed"
     scale: Literal[1, 2, 4] = 1
@@ -43,7 +51,21 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     crop: Annotated[int, Field(ge=32, le=2048)] = 256
     batch_size: Annotated[int, Field(ge=2, le=1024)] = 4
     flaw_share: Share = 0.6
+    balance: bool = False
     augmentation: Augmentation = Augmentation()
+
+    simulate: str | None = None
+    simulated_share: Probability = 0.35
+    simulation: dict[str, Any] = {}
+
+    input_size: Annotated[int, Field(ge=64, le=8192)] | None = None
+    transplant: Share = 0
+    gamma: Annotated[float, Field(ge=0, le=10)] = 2
+    local_contrast: bool = False
+    typical_side: PositiveFloat = 32
+    views: Literal[1, 2, 4] = 1
+    backbone: Literal["resnet50", "resnet18"] = "resnet50"
+    anchors: Anchors = Anchors()
 
     optimizer: Literal["muon", "adam", "sgd"] = "muon"
     learning_rate: PositiveFloat | Literal["find"] = 6e-3
@@ -60,15 +82,50 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     patience: PositiveInt | None = None
 
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.15
+    label_share: Annotated[float, Field(gt=0, le=1)] = 1
+    final_share: Annotated[float, Field(ge=0, le=0.9)] = 0
     folds: Annotated[int, Field(ge=1, le=20)] = 1
     ensemble: bool = False
     threshold: Probability | None = None
     min_area: PositiveInt | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
+    def settings(self) -> Settings:
+        """Those that have an effect."""
+        return self.model_dump(exclude={key for key, has_effect in CONDITIONS.items() if not has_effect(self)})
 
-ARCHITECTURE = ("method", "scale", "context", "frozen")
+
+CONDITIONS: dict[str, Callable[[Plan], bool]] = {
+    **dict.fromkeys(("dice_weight", "min_area"), lambda plan: plan.task == "segment"),
+    **dict.fromkeys(("input_size", "transplant", "gamma"), lambda plan: plan.task == "detect"),
+    **dict.fromkeys(("context", "frozen"), lambda plan: plan.method == "pyramid"),
+    **dict.fromkeys(("local_contrast", "typical_side", "views"), lambda p: (p.task, p.method) == ("detect", "pyramid")),
+    **dict.fromkeys(("backbone", "anchors"), lambda plan: plan.method == "retinanet"),
+    **dict.fromkeys(("simulated_share", "simulation"), lambda plan: plan.simulate is not None),
+    "scale": lambda plan: not plan.input_size if plan.task == "detect" else plan.method == "pyramid",
+    "dropout": lambda plan: plan.method != "retinanet",
+    "final_share": lambda plan: plan.folds == 1,
+}
+"""When each setting that does not always apply has an effect."""
+
+METHODS = {"segment": ("pyramid", "unet", "uxception"), "detect": ("pyramid", "retinanet")}
+
+ARCHITECTURE = ("task", "method", "scale", "context", "frozen", "local_contrast", "typical_side", "backbone", "anchors")
 """The settings that shape the network, and so must stay as they are in fine-tuning."""
+
+CASTINGS_PAPER: Settings = {
+    "task": "detect",
+    "method": "retinanet",
+    "anchors": {"size": 16, "ratios": (0.5, 0.75, 1, 1.25, 1.5), "scales": 5},
+    "crop": 640,
+    "batch_size": 2,
+    "optimizer": "adam",
+    "balance": False,
+    "transplant": 0,
+    "validation_share": 0.25,
+    "final_share": 0,
+    "augmentation": dict.fromkeys(Augmentation.model_fields.keys() - {"flip_x"}, 0),
+}
 
 PRESETS: dict[str, Settings] = {
     "glass-paper": {
@@ -84,7 +141,9 @@ PRESETS: dict[str, Settings] = {
         "patience": 5,
         "threshold": 0.2,
         "augmentation": dict.fromkeys(Augmentation.model_fields.keys() - {"zoom", "shear", "elastic"}, 0),
-    }
+    },
+    "castings-paper-640": CASTINGS_PAPER | {"input_size": 640},
+    "castings-paper-1024": CASTINGS_PAPER | {"input_size": 1024},
 }
 
 
@@ -103,12 +162,12 @@ def user_settings(preset: str | None, config: str | Path | Mapping[str, Any] | N
     if preset is not None and preset not in PRESETS:
         raise UsageError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
     given = {key: value for key, value in options.items() if value is not None}
-    _check(given, "The options")
+    check(Plan, given, "The options")
     if isinstance(config, str | Path):
-        source, config = str(config), _read_config(Path(config))
+        source, config = str(config), read_toml(Path(config))
     else:
         source = "The config"
-    _check(config or {}, source)
+    check(Plan, config or {}, source)
     settings = merged(PRESETS[preset] if preset else {}, config or {}, given)
     plan = Plan.model_validate(settings)
     if plan.ensemble and plan.folds == 1:
@@ -118,25 +177,19 @@ def user_settings(preset: str | None, config: str | Path | Mapping[str, Any] | N
     return plan.model_dump(exclude_unset=True)
 
 
-def _read_config(path: Path) -> Settings:
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UsageError(f"{path} cannot be read as TOML in UTF-8: {error}. Write lines like `crop = 192`.") from error
-
-
-def _check(settings: Mapping[str, Any], source: str) -> None:
-    try:
-        Plan.model_validate(settings)
-    except ValidationError as error:
-        first = error.errors()[0]
-        inside = first["loc"][0] == "augmentation" and len(first["loc"]) > 1
-        key = str(first["loc"][inside])
-        problem = f"is {first['input']!r}: {first['msg'].lower()}"
-        if first["type"] == "extra_forbidden":
-            known = list((Augmentation if inside else Plan).model_fields)
-            problem = f"is not a setting. Did you mean {' or '.join(difflib.get_close_matches(key, known, 2, 0))}?"
-        raise UsageError(f"{source}: {'augmentation.' * inside}{key} {problem}") from error
+def require_effect(plan: Plan, settings: Settings) -> None:
+    """Refuse a method of another task, and what the user set in vain."""
+    if plan.method not in METHODS[plan.task]:
+        raise UsageError(
+            f"{plan.method} is no method for `--task {plan.task}`. Choose from: {', '.join(METHODS[plan.task])}."
+        )
+    usual = Plan().model_dump()
+    for key in settings.keys() - plan.settings().keys():
+        if settings[key] != usual[key]:
+            raise UsageError(
+                f"{key} has no effect in this run (task {plan.task}, method {plan.method}). Leave it out; "
+                "docs/training.md says when it applies."
+            )
 
 
 def as_toml(settings: Mapping[str, Any], indent: str = "") -> str:

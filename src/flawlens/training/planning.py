@@ -2,22 +2,31 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from flawlens.datasets import Dataset
-from flawlens.datasets.splits import Split, split
+from flawlens.datasets.splits import Fold, Piece, split
 from flawlens.errors import UsageError
 from flawlens.inference.card import ModelCard
 from flawlens.inference.normalisation import Normalisation
-from flawlens.networks.layers import Segmenter
+from flawlens.networks.layers import Network, Segmenter
+from flawlens.training import detection, segmentation
+from flawlens.training.box_sampling import resizing_of
 from flawlens.training.examples import Example
-from flawlens.training.methods import build_network, take_over
-from flawlens.training.plan import ARCHITECTURE, Plan, Settings, merged
-from flawlens.training.suggestions import smallest_areas, suggested_settings
-from flawlens.training.survey import describe_survey, survey
-from flawlens.weights import ENCODERS, find_weights
+from flawlens.training.export import measure_geometry
+from flawlens.training.methods import build_network, pretrained_name, take_over
+from flawlens.training.plan import ARCHITECTURE, Plan, Settings, merged, require_effect
+from flawlens.training.simulated import simulated_beside, simulated_instead
+from flawlens.training.survey import Survey, describe_survey, survey
+from flawlens.training.task import Task
+from flawlens.weights import find_weights
 
+TASKS: dict[str, Task] = {"segment": segmentation.TASK, "detect": detection.TASK}
+RETINANET_SLOWDOWN = 10
+"""Its pyramid and heads have no normalisation layers, and diverge at the usual rates."""
 FINE_TUNING_SLOWDOWN = 3
 OPTIMIZER_SETTINGS: dict[str, Settings] = {
     "muon": {"learning_rate": Plan().learning_rate},
@@ -36,26 +45,28 @@ class Base:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """`start` is the network as it is before training. `description` says what the plan was derived from."""
+    """`start` is the network as it is before training, and `card` the model's as far as it is known by then.
 
-    dataset: Dataset
+    `description` says what the plan was derived from. `folds` are trained in turn.
+    """
+
     examples: list[Example]
     plan: Plan
-    split: Split
-    normalisation: Normalisation
-    min_areas: tuple[int, ...]
-    layer_axes: dict[int, int]
-    start: Segmenter
+    task: Task
+    folds: list[Fold]
+    basis: str
+    card: ModelCard
+    start: Network
     base: Base | None
     description: list[str]
 
     @property
     def fingerprint(self) -> str:
         """Equal for two jobs only if one may go on from the other's checkpoint."""
-        digest = hashlib.sha256(f"{self.plan!r}{self.split!r}{self.base and self.base.card!r}".encode())
+        digest = hashlib.sha256(f"{self.plan!r}{self.folds!r}{self.base and self.base.card!r}".encode())
         for example in self.examples:
             digest.update(example.hash.encode())
-            for labels in (example.mask, example.valid):
+            for labels in (example.mask, example.valid, example.boxes):
                 digest.update(b"" if labels is None else labels.tobytes())
         return digest.hexdigest()[:12]
 
@@ -63,51 +74,100 @@ class Job:
 def plan_job(
     dataset: Dataset, examples: list[Example], settings: Settings, *, base: Base | None, weights: Path | None
 ) -> Job:
-    class_count = len(dataset.classes)
-    found = survey(examples, dataset.classes)
-    suggested = merged(suggested_settings(found), OPTIMIZER_SETTINGS[Plan(**settings).optimizer])
+    wish = Plan(**settings)
+    task, classes, hashes = TASKS[wish.task], dataset.classes, {example.name: example.hash for example in examples}
+    labelled = dataset.kind != "none"
+    if not labelled:
+        classes, examples = simulated_instead(examples, wish)
+    found = survey(examples, classes)
+    suggested = merged(task.suggest(found, examples, wish), OPTIMIZER_SETTINGS[wish.optimizer])
+    if wish.method == "retinanet":
+        suggested["learning_rate"] /= RETINANET_SLOWDOWN
     if base:
         suggested |= _inherited(base, settings) | {"learning_rate": suggested["learning_rate"] / FINE_TUNING_SLOWDOWN}
     plan = Plan.model_validate(merged(suggested, settings))
-    pretrained = plan.pretrained and plan.method in ENCODERS
-    if not base and not (pretrained and plan.method == "pyramid"):
+    require_effect(plan, settings)
+    name = pretrained_name(plan)
+    if not base and not name:
         plan = plan.model_copy(update={"frozen": 0})
 
-    normalisation = found.normalisation.model_copy(update={"per_scan": plan.normalise == "scan"})
+    normalisation = _normalisation(found, plan, base)
+    file = find_weights(name, weights) if name and not base else None
+    network = build_network(plan, channels=normalisation.channels, class_count=len(classes), weights=file)
+    if isinstance(network, Segmenter):
+        network.expect(found.shares)
     if base:
-        known = base.card.normalisation
-        if normalisation.channels != known.channels and {normalisation.channels, known.channels} != {1, 3}:
+        take_over(network, base.folder, base.card, keep_head=base.card.classes == classes)
+    crop = math.ceil(plan.crop / network.stride) * network.stride
+    plan = plan.model_copy(update={"crop": crop, "pretrained": bool(name)})
+
+    spacings = [size for example in examples for size in example.scan.spacing or ()]
+    card = ModelCard(
+        task=plan.task,
+        classes=classes,
+        legend=dataset.legend,
+        normalisation=normalisation,
+        geometry=measure_geometry(network, normalisation.channels),
+        resizing=resizing_of(plan),
+        spacing_range_mm=(min(spacings), max(spacings)) if spacings else None,
+        layer_axes={} if plan.augmentation.transpose else found.layer_axes,
+        thresholds=(plan.threshold or 0.5,) * (len(classes) - 1),
+        min_areas=(plan.min_area,) * (len(classes) - 1) if plan.min_area else task.smallest_areas(found),
+        plan=plan.settings(),
+        data_hashes=_with_earlier(hashes, base),
+    )
+    divided = split(examples, class_count=len(classes), share=plan.validation_share, folds=plan.folds, seed=plan.seed)
+    folds = list(divided.folds)
+    if plan.final_share if plan.folds == 1 else not plan.ensemble:
+        folds.append(Fold([Piece(index, example.whole) for index, example in enumerate(examples)], []))
+    folds = [replace(fold, training=_thinned(fold.training, examples, plan)) for fold in folds]
+    description = [*dataset.notes, *describe_survey(found, classes)]
+    if labelled and plan.simulate:
+        examples, folds = simulated_beside(examples, folds, classes, plan)
+    basis = divided.basis if labelled else f"SIMULATED flaws only, which say little about real ones: {divided.basis}"
+    return Job(examples, plan, task, folds, basis, card, network, base, description)
+
+
+def _normalisation(found: Survey, plan: Plan, base: Base | None) -> Normalisation:
+    normalisation = found.normalisation.model_copy(update={"per_scan": plan.normalise == "scan"})
+    channels = normalisation.channels
+    if base:
+        channels = base.card.normalisation.channels
+        if normalisation.channels != channels and {normalisation.channels, channels} != {1, 3}:
             raise UsageError(
-                f"{base.folder} takes {known.channels} channel(s) and the images have {normalisation.channels}. "
+                f"{base.folder} takes {channels} channel(s) and the images have {normalisation.channels}. "
                 "Train without --from."
             )
-        normalisation = normalisation.model_copy(update={"channels": known.channels})
-    file = find_weights(ENCODERS[plan.method], weights) if pretrained and not base else None
-    network = build_network(plan, channels=normalisation.channels, class_count=class_count, weights=file)
-    network.expect(found.shares)
-    if base:
-        take_over(network, base.folder, base.card, keep_head=base.card.classes == dataset.classes)
+    elif (plan.local_contrast or plan.method == "retinanet") and channels not in (1, 3):
+        raise UsageError(f"The images have {channels} channels; retinanet and local_contrast take grey or colour only.")
+    return normalisation.model_copy(update={"channels": 1 if plan.local_contrast else channels})
 
-    crop = math.ceil(plan.crop / network.stride) * network.stride
-    plan = plan.model_copy(update={"crop": crop, "pretrained": pretrained})
-    return Job(
-        dataset=dataset,
-        examples=examples,
-        plan=plan,
-        split=split(examples, class_count=class_count, share=plan.validation_share, folds=plan.folds, seed=plan.seed),
-        normalisation=normalisation,
-        min_areas=(plan.min_area,) * (class_count - 1) if plan.min_area else smallest_areas(found),
-        layer_axes={} if plan.augmentation.transpose else found.layer_axes,
-        start=network,
-        base=base,
-        description=[*dataset.notes, *describe_survey(found, dataset.classes)],
-    )
+
+def _thinned(pieces: list[Piece], examples: list[Example], plan: Plan) -> list[Piece]:
+    """`plan.label_share` of the flawed images and of the sound ones, part by part. A larger share holds a smaller."""
+    if plan.label_share == 1:
+        return pieces
+    rng = np.random.default_rng(plan.seed)
+    turn = {group: rng.random() for group in sorted({example.group for example in examples})}
+    order = sorted(rng.permutation(len(examples)).tolist(), key=lambda index: turn[examples[index].group])
+    used, kept = {piece.index for piece in pieces}, set()
+    for flawed in (True, False):
+        side = [index for index in order if index in used and examples[index].mask.any() == flawed]
+        kept |= set(side[: math.ceil(plan.label_share * len(side))])
+    return [piece for piece in pieces if piece.index in kept]
+
+
+def _with_earlier(hashes: dict[str, str], base: Base | None) -> dict[str, str]:
+    own, earlier = set(hashes.values()), base.card.data_hashes if base else {}
+    return {f"base model/{name}": known for name, known in earlier.items() if known not in own} | hashes
 
 
 def _inherited(base: Base, settings: Settings) -> Settings:
-    fixed = {key: base.card.plan[key] for key in ARCHITECTURE}
+    known = Plan(**base.card.plan).settings()
+    fixed = {key: known[key] for key in ARCHITECTURE if key in known}
+    wished = Plan(**merged(fixed, settings)).model_dump()
     for key, value in fixed.items():
-        if settings.get(key, value) != value:
+        if wished[key] != value:
             raise UsageError(f"{base.folder} has {key} = {value!r}, which fine-tuning cannot change. Leave {key} out.")
-    kept = {key: base.card.plan[key] for key in ("normalise", "pretrained")}
+    kept = {key: known.get(key) for key in ("normalise", "pretrained", "input_size")}
     return fixed | kept

@@ -1,4 +1,4 @@
-"""Losses per task."""
+"""The loss of a segmenter."""
 
 import torch
 from torch.nn import functional

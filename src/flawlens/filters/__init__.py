@@ -1,0 +1,1 @@
+"""Classical crack filters, and finding the specimen in a CT scan."""
