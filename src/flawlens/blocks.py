@@ -1,8 +1,10 @@
 """Cut a grid of any number of axes into blocks with halos."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 Window = tuple[slice, ...]
 
@@ -19,13 +21,39 @@ class Block:
         return tuple(slice(c.start - p.start, c.stop - p.start) for c, p in zip(self.core, self.padded, strict=True))
 
 
-def blocks(grid: Sequence[int], size: int | Sequence[int], halo: int = 0) -> Iterator[Block]:
+def blocks(grid: Sequence[int], size: int | Sequence[int], halo: int | Sequence[int] = 0) -> Iterator[Block]:
     """Blocks whose cores cover `grid` exactly once, in row-major order."""
-    sizes = [size] * len(grid) if isinstance(size, int) else size
     cuts = [
-        [slice(start, min(start + step, length)) for start in range(0, length, step)]
-        for length, step in zip(grid, sizes, strict=True)
+        [
+            (slice(at, min(at + step, length)), slice(max(at - margin, 0), min(at + step + margin, length)))
+            for at in range(0, length, step)
+        ]
+        for length, step, margin in zip(grid, per_axis(size, grid), per_axis(halo, grid), strict=True)
     ]
-    for core in product(*cuts):
-        padded = (slice(max(c.start - halo, 0), min(c.stop + halo, n)) for c, n in zip(core, grid, strict=True))
-        yield Block(core, tuple(padded))
+    for sides in product(*cuts):
+        yield Block(*zip(*sides, strict=True))
+
+
+def core_size(grid: Sequence[int], pixels: float, *, stride: int = 1, halo: int | Sequence[int] = 0) -> list[int]:
+    """Equal cores on `stride` whose blocks, halos included, hold about `pixels` at most. Short axes stay whole."""
+    sizes, halos = list(grid), per_axis(halo, grid)
+    for done, axis in enumerate(sorted(range(len(grid)), key=lambda axis: grid[axis])):
+        side = pixels ** (1 / (len(grid) - done))
+        if grid[axis] > side + 1e-6:
+            widest = max(int(max(side + 1e-6 - 2 * halos[axis], halos[axis] / 2)) // stride, 1) * stride
+            sizes[axis] = math.ceil(grid[axis] / math.ceil(grid[axis] / widest) / stride) * stride
+        pixels = max(pixels / min(grid[axis], sizes[axis] + 2 * halos[axis]), 1)
+    return sizes
+
+
+def per_axis(value: int | Sequence[int], grid: Sequence[int]) -> list[int]:
+    return list(value) if isinstance(value, Sequence) else [value] * len(grid)
+
+
+def window_shape(window: Window) -> tuple[int, ...]:
+    return tuple(side.stop - side.start for side in window)
+
+
+def is_blank(pixels: Any, window: Window) -> bool:
+    """Whether stored pixels are known to be all zero in a window of their last axes, without reading them."""
+    return hasattr(pixels, "is_blank") and pixels.is_blank(window)
