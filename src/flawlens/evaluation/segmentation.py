@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from flawlens.evaluation.matching import Matching, hit_rule, match
+from flawlens.evaluation.resampling import draw_groups, mean_of_known, ratio, with_intervals
 from flawlens.units import Spacing
 
 TOLERANCE = 2
-RESAMPLES = 2000
-FEWEST_FOR_INTERVALS = 5
 SIZE_STEPS = (1, 10, 100, 1000)
 
 Sums = Mapping[str, Any]
@@ -67,12 +66,7 @@ def summarise(
     The 95% intervals come from resampling `groups` (one name per score), or else images.
     """
     in_mm = all(score.spacing for score in scores)
-    names, group_of = np.unique(groups if groups is not None else range(len(scores)), return_inverse=True)
-    # Row 0 takes every group once, and gives the scores themselves.
-    draws = np.ones((1, len(names)))
-    if len(names) >= FEWEST_FOR_INTERVALS:
-        even = np.full(len(names), 1 / len(names))
-        draws = np.vstack([draws, np.random.default_rng(0).multinomial(len(names), even, RESAMPLES)])
+    names, group_of, draws = draw_groups(groups, len(scores))
 
     def pooled(count: Callable[[ImageScore], Sums]) -> Sums:
         rows = [count(score) for score in scores]
@@ -85,18 +79,17 @@ def summarise(
         counts = {
             key: int(sums[key][0]) for key in ("flaws", "found", "missed", "false_calls", "bands", "bands_missed")
         }
-        per_class[name] = counts | _with_intervals(rates) | {"found_by_size": _found_by_size(scores, number)}
+        per_class[name] = counts | with_intervals(rates) | {"found_by_size": _found_by_size(scores, number)}
         if counts["flaws"]:
             ious.append(rates["iou"])
 
     pixels = pooled(lambda score: {"right": score.confusion.trace(), "labelled": score.confusion.sum()})
-    known = np.isfinite(ious).reshape(len(ious), len(draws))
     overall = {
-        "mean_iou": _ratio(np.nan_to_num(ious).sum(0), known.sum(0)),
-        "pixel_accuracy": _ratio(pixels["right"], pixels["labelled"]),
+        "mean_iou": mean_of_known(ious, len(draws)),
+        "pixel_accuracy": ratio(pixels["right"], pixels["labelled"]),
     }
     return {
-        **_with_intervals(overall),
+        **with_intervals(overall),
         "images": len(scores),
         "sound_images": sum(not score.confusion[1:].any() for score in scores),
         "groups": len(names),
@@ -143,22 +136,22 @@ def _class_sums(score: ImageScore, number: int, in_mm: bool) -> Sums:
 def _class_rates(sums: Sums) -> dict[str, np.ndarray]:
     # Without a true pixel, overlap says nothing about a class: only its false calls can be counted.
     true = np.where(sums["true"] > 0, sums["true"], np.nan)
-    precision, recall = _ratio(sums["near_truth"], sums["called"]), sums["near_calls"] / true
+    precision, recall = ratio(sums["near_truth"], sums["called"]), sums["near_calls"] / true
     bands = sums["bands"] - sums["bands_missed"]
     return {
         "iou": sums["both"] / (true + sums["called"] - sums["both"]),
         "dice": 2 * sums["both"] / (true + sums["called"]),
         "precision": precision,
         "recall": recall,
-        "f1": np.where(recall == 0, 0, _ratio(2 * precision * recall, precision + recall)),
-        "found_share": _ratio(sums["found"], sums["flaws"]),
+        "f1": np.where(recall == 0, 0, ratio(2 * precision * recall, precision + recall)),
+        "found_share": ratio(sums["found"], sums["flaws"]),
         "false_calls_per_image": sums["false_calls"] / sums["images"],
-        "size_error": _ratio(sums["size_error"], sums["found"]),
-        "size_bias": _ratio(sums["size_bias"], sums["found"]),
-        "relative_size_error": _ratio(sums["size_error"], sums["found_size"]),
+        "size_error": ratio(sums["size_error"], sums["found"]),
+        "size_bias": ratio(sums["size_bias"], sums["found"]),
+        "relative_size_error": ratio(sums["size_error"], sums["found_size"]),
         "total_size_error": sums["total_error"] / sums["images"],
-        "band_width_error": _ratio(sums["width_error"], bands),
-        "band_width_bias": _ratio(sums["width_bias"], bands),
+        "band_width_error": ratio(sums["width_error"], bands),
+        "band_width_bias": ratio(sums["width_bias"], bands),
     }
 
 
@@ -171,18 +164,3 @@ def _found_by_size(scores: Sequence[ImageScore], number: int) -> list[dict[str, 
         {"from_px": least, "flaws": int((steps == step).sum()), "found": int(found[steps == step].sum())}
         for step, least in enumerate(SIZE_STEPS)
     ]
-
-
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return above / np.where(below > 0, below, np.nan)
-
-
-def _with_intervals(rates: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    values = {key: None if np.isnan(rate[0]) else float(rate[0]) for key, rate in rates.items()}
-    # Resampling cannot tell how uncertain a score is that was the same in every image, such as all flaws found.
-    intervals = {
-        key: np.nanpercentile(rate[1:], [2.5, 97.5]).tolist()
-        for key, rate in rates.items()
-        if values[key] is not None and not np.isclose(np.nanmin(rate), np.nanmax(rate), atol=0)
-    }
-    return values | {"intervals": intervals}

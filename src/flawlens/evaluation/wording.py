@@ -4,11 +4,45 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Any
 
-from flawlens.evaluation.segmentation import FEWEST_FOR_INTERVALS, SIZE_STEPS
+from flawlens.evaluation.average_precision import MOST_CALLS
+from flawlens.evaluation.resampling import FEWEST_FOR_INTERVALS
+from flawlens.evaluation.segmentation import SIZE_STEPS
+
+BOX_SIZES = {"small": "up to 32² px", "medium": "32² to 96² px", "large": "96² px and more"}
+FLAW_ROWS = {
+    "Flaws found": ("found", "d"),
+    "Flaws missed": ("missed", "d"),
+    "Share found": ("found_share", ".0%"),
+    "False calls per image": ("false_calls_per_image", ".2f"),
+}
+
+
+def headline(summary: Mapping[str, Any]) -> dict[str, str]:
+    """Score name -> its text, with the main score first."""
+    if "ap50" in summary:
+        return {"AP50": stated(summary, "ap50", ".3f"), "COCO AP": stated(summary, "ap", ".3f")}
+    return {"Mean IoU": stated(summary, "mean_iou", ".3f"), "pixel accuracy": stated(summary, "pixel_accuracy", ".4f")}
 
 
 def score_table(summary: Mapping[str, Any]) -> dict[str, list[str]]:
     """What people are shown: score name -> its text for each class, with the interval in brackets."""
+    return _box_table(summary) if "ap50" in summary else _mask_table(summary)
+
+
+def _box_table(summary: Mapping[str, Any]) -> dict[str, list[str]]:
+    per_class = summary["classes"].values()
+    rows = {"AP50": ("ap50", ".3f"), "COCO AP": ("ap", ".3f"), "Threshold": ("threshold", "g"), **FLAW_ROWS}
+    rows["Precision"] = ("precision", ".0%")
+    table = {label: [stated(scores, key, form) for scores in per_class] for label, (key, form) in rows.items()}
+    for size, words in BOX_SIZES.items():
+        bins = [scores["by_size"][size] for scores in per_class]
+        if any(counts["flaws"] for counts in bins):
+            table[f"Boxes of {words}: found"] = [_out_of(counts["found"], counts["flaws"]) for counts in bins]
+            table[f"Boxes of {words}: AP50"] = [stated(counts, "ap50", ".3f") for counts in bins]
+    return table
+
+
+def _mask_table(summary: Mapping[str, Any]) -> dict[str, list[str]]:
     size = summary["size_unit"].replace("2", "²").replace("3", "³")
     width = summary["width_unit"]
     per_class = summary["classes"].values()
@@ -16,10 +50,7 @@ def score_table(summary: Mapping[str, Any]) -> dict[str, list[str]]:
         "IoU": ("iou", ".3f"),
         "Dice": ("dice", ".3f"),
         f"F1 within {summary['tolerance_px']} px": ("f1", ".3f"),
-        "Flaws found": ("found", "d"),
-        "Flaws missed": ("missed", "d"),
-        "Share found": ("found_share", ".0%"),
-        "False calls per image": ("false_calls_per_image", ".2f"),
+        **FLAW_ROWS,
         f"Area error per found flaw, {size}": ("size_error", "g"),
         "Area error, relative": ("relative_size_error", ".1%"),
         f"Area bias per found flaw, {size}": ("size_bias", "+g"),
@@ -49,7 +80,7 @@ def stated(scores: Mapping[str, Any], key: str, form: str) -> str:
     """One score of a summary, or of one of its classes, with its interval."""
     if scores[key] is None:
         return "–"
-    low, high = scores["intervals"].get(key, (None, None))
+    low, high = scores.get("intervals", {}).get(key, (None, None))
 
     def text(value: float) -> str:
         # Rounding first gives three figures without turning 1234 into 1.23e+03.
@@ -68,8 +99,11 @@ def caveats(summary: Mapping[str, Any]) -> list[str]:
         rough = "; with so few they are rough and tend to be too narrow" if summary["groups"] < 20 else ""
         notes = [f"In brackets: 95% intervals from resampling the {units}{rough}."]
         notes.append("A score that did not vary between them has no interval, which does not make it certain.")
+    if crowded := summary.get("crowded_images"):
+        notes.append(f"AP counts all calls in the {crowded} images with over {MOST_CALLS} flaws, unlike COCO's.")
+    mean = "mean AP" if "ap50" in summary else "mean IoU"
     return notes + [
-        f"The labels hold no {name}: only its false calls are counted, and it is left out of the mean IoU."
+        f"The labels hold no {name}: only its false calls are counted, and it is left out of the {mean}."
         for name, scores in summary["classes"].items()
         if not scores["flaws"]
     ]
@@ -80,7 +114,5 @@ def describe(summary: Mapping[str, Any]) -> str:
     rows = [["", *summary["classes"]], *([label, *cells] for label, cells in score_table(summary).items())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    headline = (
-        f"Mean IoU {stated(summary, 'mean_iou', '.3f')}, pixel accuracy {stated(summary, 'pixel_accuracy', '.4f')}"
-    )
-    return "\n".join([headline, *table, *caveats(summary)])
+    main = ", ".join(f"{name} {value}" for name, value in headline(summary).items())
+    return "\n".join([main, *table, *caveats(summary)])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flawlens.evaluation.wording import caveats, score_table, stated
+from flawlens.evaluation.wording import caveats, headline, score_table
 from flawlens.inference.card import ModelCard
 from flawlens.report import charts
 from flawlens.report.page import write_page
@@ -22,7 +22,7 @@ def write_training_page(path: Path, card: ModelCard, runs: Sequence[Curves], *, 
         path,
         "training.html",
         card=card,
-        mean_iou=stated(summary, "mean_iou", ".3f"),
+        main=next(iter(headline(summary).items())),
         scores=score_table(summary),
         caveats=caveats(summary),
         curves=[_loss_chart(*run) for run in runs],
