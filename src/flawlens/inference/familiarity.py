@@ -1,11 +1,14 @@
 """Signs, besides its exposure, that a scan is not of the kind a model was trained on."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
 from flawlens.findings import Finding
 from flawlens.inference.card import ModelCard
+from flawlens.inference.signature import signature
+from flawlens.scan import Scan
 from flawlens.units import Spacing
 
 SPACING_TOLERANCE = 2.0
@@ -13,8 +16,16 @@ LEAST_LAYER_COVER = 0.5
 
 
 def doubts_about(
-    card: ModelCard, findings: Sequence[Finding], *, grid: tuple[int, ...], spacing: Spacing | None
+    card: ModelCard,
+    findings: Sequence[Finding],
+    *,
+    scan: Scan | None = None,
+    grid: tuple[int, ...],
+    spacing: Spacing | None,
 ) -> Iterator[str]:
+    if scan and (likeness := getattr(card, "likeness", None)) and (traits := signature(scan)):
+        # One fault upsets several traits, and the first names it best.
+        yield from islice(likeness.doubts(traits), 1)
     if spacing and card.spacing_range_mm:
         finest, coarsest = card.spacing_range_mm
         if min(spacing) < finest / SPACING_TOLERANCE:

@@ -1,0 +1,80 @@
+"""What the training images looked like, and how an image plainly differs from them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, FiniteFloat, PositiveInt
+
+from flawlens.inference.signature import signature
+from flawlens.scan import Scan
+
+MOST_IMAGES = 500
+OUTLIERS = 0.005
+"""This share of the training images may be faulty themselves, at either end of each range."""
+
+
+class Limit(NamedTuple):
+    """A trait is doubted `margin` above its range, or below if that is negative.
+
+    `never` and `always` are the least and the most that the bound can be. For a bound below, they are negated.
+    """
+
+    trait: str
+    margin: float
+    doubt: str
+    never: float = -math.inf
+    always: float = math.inf
+
+
+LIMITS = (
+    Limit("dropout", 0.15, "a part of the frame is blank"),
+    Limit("clipped", 0.25, "far more of the image is saturated than in training", always=0.95),
+    Limit("flat", 0.25, "far more of the image is blank than in training", always=0.95),
+    Limit("colour", 0.12, "the image is far more colourful than the training images"),
+    Limit("colour", -0.12, "the image is far less colourful than the training images"),
+    Limit("sharpness", -0.1, "the image is far more blurred than the training images", never=2.9),
+    Limit("fineness", 0.8, "the image is far grainier than the training images", always=2.9),
+    Limit("noise", 1.3, "the image is far noisier than the training images"),
+    Limit("noise", -2.2, "the image has far less noise than the training images: is it a test pattern, or filtered?"),
+    Limit("texture", 1.2, "the surface is far rougher than in training: is it another material?"),
+    Limit("texture", -1.8, "the surface is far smoother than in training: is it another material?"),
+)
+
+
+class Likeness(BaseModel, frozen=True):
+    """The lowest and highest value of each trait of `signature`, over so many `images`."""
+
+    images: PositiveInt
+    ranges: dict[str, tuple[FiniteFloat, FiniteFloat]]
+
+    def doubts(self, traits: dict[str, float]) -> Iterator[str]:
+        """The plainest come first."""
+        for limit in LIMITS:
+            if limit.trait in traits and limit.trait in self.ranges:
+                side = math.copysign(1, limit.margin)
+                if side * traits[limit.trait] > self._bound(limit, side):
+                    yield limit.doubt
+
+    def _bound(self, limit: Limit, side: float) -> float:
+        """Times `side`, so that beyond is always above. A few images show only a part of the true range."""
+        nearest, farthest = sorted(side * end for end in self.ranges[limit.trait])
+        margin = abs(limit.margin) + (abs(limit.margin) + farthest - nearest) / (self.images + 1)
+        # What was trained on is never doubted.
+        return max(min(farthest + margin, limit.always), limit.never, farthest + abs(limit.margin) / 2)
+
+
+def learn_likeness(scans: Sequence[Scan]) -> Likeness | None:
+    """From an even sample of `scans`. None if none of them has a signature."""
+    step = math.ceil(len(scans) / MOST_IMAGES)
+    return likeness_of([traits for scan in scans[::step] if (traits := signature(scan))])
+
+
+def likeness_of(signatures: Sequence[dict[str, float]]) -> Likeness | None:
+    ranges = {}
+    for name in sorted({name for traits in signatures for name in traits}):
+        values = np.sort([traits[name] for traits in signatures if name in traits])
+        trimmed = int(OUTLIERS * len(values))
+        ranges[name] = (round(float(values[trimmed]), 3), round(float(values[-1 - trimmed]), 3))
+    return Likeness(images=len(signatures), ranges=ranges) if signatures else None
