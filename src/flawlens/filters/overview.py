@@ -1,0 +1,63 @@
+"""A bounded sample of a scan of any size."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from flawlens.errors import ImageError
+from flawlens.filters.morphology import grown
+from flawlens.scan import Pixels
+
+MOST_CELLS = {2: 512**2, 3: 128**3}
+VOXELS_PER_READ = 2**23
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    """One voxel from the middle of each cell of `steps` voxels. Cells are as near to cubes as whole steps allow.
+
+    `smooth` averages each sample with its neighbours. `measured` is False on and beside the constant that fills
+    the corners outside a reconstruction circle, and on values that are not numbers.
+    """
+
+    samples: np.ndarray
+    smooth: np.ndarray
+    measured: np.ndarray
+    steps: tuple[int, ...]
+    cell_size: np.ndarray
+
+
+def read_overview(pixels: Pixels, spacing: Sequence[float] | None) -> Overview:
+    shape = np.array(pixels.shape)
+    voxel = np.ones(len(shape)) if spacing is None else np.divide(spacing, min(spacing))
+    steps, side = np.ones(len(shape), int), 1.0
+    while math.prod(-(-shape // steps)) > MOST_CELLS[len(shape)]:
+        side *= 1.05
+        steps = np.clip(np.round(side / voxel), 1, shape).astype(int)
+    first, *others = (slice(int(step - 1) // 2, None, int(step)) for step in steps)
+    # A lazy scan reads all that lies between the planes asked for, so large planes are read one by one.
+    stride = first.step * max(1, VOXELS_PER_READ // (first.step * math.prod(pixels.shape[1:])))
+    parts = (slice(start, start + stride, first.step) for start in range(first.start, pixels.shape[0], stride))
+    samples = np.concatenate([np.array(pixels[(part, *others)], np.float32) for part in parts])
+
+    finite = np.isfinite(samples)
+    if not finite.any():
+        raise ImageError("The scan holds no numbers. Check the reconstruction.")
+    samples[~finite] = samples[finite].min()
+    measured = ~grown(~finite | _corner_fill(samples), 2)
+    smooth = ndimage.uniform_filter(samples, 3)
+    return Overview(samples, smooth, measured, tuple(steps.tolist()), steps * voxel)
+
+
+def _corner_fill(samples: np.ndarray) -> np.ndarray:
+    """Where the scan has the one value that nearly all corners of its slices share and that its middle lacks."""
+    middle = samples[tuple(slice(n // 4, n - n // 4) for n in samples.shape)]
+    for slices in [np.moveaxis(samples, axis, 0) for axis in range(3)] if samples.ndim == 3 else [samples]:
+        corners = slices[..., [0, 0, -1, -1], [0, -1, 0, -1]]
+        value = np.median(corners)
+        if (corners == value).mean() > 0.9 and (middle == value).mean() < 0.05:
+            return samples == value
+    return np.zeros(samples.shape, bool)
