@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from flawlens.errors import UsageError
-from flawlens.simulation import glass, radiograph
+from flawlens.simulation import ct, glass, radiograph
 from flawlens.units import Spacing
 
 
@@ -48,6 +48,15 @@ SIMULATORS = {
         radiograph.add_flaws,
         radiograph.Settings,
         "detect",
+    ),
+    "cracks": Simulator(
+        lambda rng, shape: ct.cracked(rng, ct.concrete(rng, shape), ct.Settings()),
+        (256, 256),
+        None,
+        ("background", "crack"),
+        "Cracks in CT.",
+        ct.add_cracks,
+        ct.Settings,
     ),
 }
 

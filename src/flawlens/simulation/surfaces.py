@@ -1,0 +1,138 @@
+"""Crack surfaces without width, as small discs. Axis 0 is the mean normal, and the others span `low` to `high`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import fft
+
+from flawlens.simulation import points as processes
+from flawlens.simulation.fields import waves
+from flawlens.simulation.voronoi import lightest_surface, tessellate
+
+
+@dataclass(frozen=True)
+class Discs:
+    """They overlap, so that together they cover the surface."""
+
+    centres: np.ndarray
+    normals: np.ndarray
+    radii: np.ndarray
+
+    def __getitem__(self, chosen: np.ndarray) -> "Discs":
+        return Discs(self.centres[chosen], self.normals[chosen], self.radii[chosen])
+
+
+def brownian_heights(rng: np.random.Generator, shape: tuple[int, ...], hurst: float) -> np.ndarray:
+    """Heights on a line or a grid whose mean squared difference at distance r is r ** (2 * hurst).
+
+    The method is Stein's circulant embedding (2002), which is exact.
+    """
+    power, reach = 2 * hurst, 1 if hurst <= 0.75 else 2
+    beta = 0 if reach == 1 else power * (2 - power) / 18
+    quadratic = (power - 4 * beta * (reach - 1)) / 2
+    constant = beta * (reach - 1) + 1 - quadratic
+    diagonal = math.hypot(*shape)
+    periods = [fft.next_fast_len(math.ceil(reach * diagonal) + length, real=True) for length in shape]
+    covariance = np.zeros(periods)
+    # The covariance ends at `reach`, so each corner of the period holds one copy of it.
+    lags = np.ix_(*[np.arange(math.ceil(reach * diagonal)) / diagonal] * len(shape))
+    r = np.sqrt(sum(lag**2 for lag in lags))
+    tail = beta * np.maximum(reach - r, 0) ** 3 / np.maximum(r, 1)
+    covariance[tuple(map(slice, r.shape))] = np.where(r <= 1, constant - r**power + quadratic * r**2, tail)
+    for axis in range(len(shape)):
+        along = np.moveaxis(covariance, axis, 0)
+        along[1:] += along[:0:-1].copy()
+    amplitudes = np.sqrt(np.maximum(fft.rfftn(covariance).real, 0)).astype(np.float32)
+    field = fft.irfftn(amplitudes * fft.rfftn(rng.standard_normal(periods, np.float32)), periods)
+    slope = sum(rng.standard_normal() * place for place in np.ix_(*map(np.arange, shape))) / diagonal
+    return (field[tuple(map(slice, shape))] + math.sqrt(2 * quadratic) * slope) * diagonal**hurst / math.sqrt(2)
+
+
+def brownian(rng: np.random.Generator, low: np.ndarray, high: np.ndarray, step: float, scale: float) -> Discs:
+    """Over the distance `scale`, the surface rises or falls by a tenth to a third of it."""
+    hurst, relief = rng.uniform(0.5, 0.99), rng.uniform(0.1, 0.33) * scale
+    # Detail finer than a voxel or two does not show, so the thinnest cracks interpolate between heights.
+    parts = math.ceil(max(1.4, float((high - low).max()) / 300) / step)
+    counts = np.ceil((high - low) / (parts * step)).astype(int) + 2
+    heights = brownian_heights(rng, tuple(counts), hurst) * relief * (parts * step / scale) ** hurst
+    for axis in range(heights.ndim):
+        # The mean slope is taken out, so that the crack has the tilt asked for.
+        rises = np.diff(heights, axis=axis)
+        heights = np.take(heights, [0], axis) + np.repeat((rises - rises.mean()) / parts, parts, axis).cumsum(axis)
+    slopes = [np.gradient(heights, step, axis=axis).ravel() for axis in range(heights.ndim)]
+    normals = np.column_stack([-np.ones(heights.size), *slopes])
+    steepness = np.sqrt(np.einsum("ij,ij->i", normals, normals))
+    places = np.indices(heights.shape).reshape(heights.ndim, -1).T * step + low
+    return Discs(np.column_stack([heights.ravel(), places]), normals / steepness[:, None], 0.75 * step * steepness)
+
+
+GENERATORS: dict[str, Callable[[np.random.Generator, np.ndarray], np.ndarray]] = {
+    "poisson": lambda rng, size: processes.poisson(rng, size, 1),
+    "matern": lambda rng, size: processes.matern_cluster(rng, size, 1.5, members=6, radius=0.7),
+    "packing": lambda rng, size: processes.force_biased_packing(rng, size, 1),
+    "stretched": lambda rng, size: processes.poisson(rng, size, 1),
+}
+"""Generators for cells of about unit size."""
+
+
+def faceted(
+    rng: np.random.Generator, low: np.ndarray, high: np.ndarray, step: float, scale: float, model: str
+) -> Discs:
+    """The lightest surface with a wavy rim in a Voronoi diagram whose cells measure about `scale`."""
+    cell = np.full(len(low) + 1, scale)
+    if model == "stretched":
+        cell[rng.integers(1, len(cell))] *= rng.uniform(2, 4)
+    span = float((high - low).max())
+    relief = min(rng.uniform(0.03, 0.1) * span, 1.2 * scale)
+    # Cells are made in a compressed box and then scaled: scaling Poisson points alone would leave them isotropic.
+    first, last = np.r_[-1.5 * relief - scale, low] / cell, np.r_[1.5 * relief + scale, high] / cell
+    while True:
+        generators = GENERATORS[model](rng, last - first + 2) + first - 1
+        free = ((generators > first) & (generators < last)).all(1)
+        rim = relief * waves(rng, (generators * cell)[:, 1:], 1.2 * span).clip(-1.5, 1.5)
+        sides = np.where(free, 0, np.where(generators[:, 0] * scale > rim, 1, -1))
+        if len(set(sides)) == 3 and len(sides) > 8:
+            break
+    facets = tessellate(generators)
+    facets = replace(facets, vertices=facets.vertices * cell)
+    chosen = np.flatnonzero(lightest_surface(facets.cells, facets.areas(), sides))
+    normals = np.diff(generators[facets.cells[chosen]], axis=1)[:, 0] / cell
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    bounds = np.r_[-span - 3 * scale, low], np.r_[span + 3 * scale, high]
+    pieces = [
+        _covering(facets.outline(facet), normal, step, *bounds) for facet, normal in zip(chosen, normals, strict=True)
+    ]
+    centres = np.vstack(pieces)
+    return Discs(centres, np.repeat(normals, list(map(len, pieces)), 0), np.full(len(centres), 0.75 * step))
+
+
+def _covering(outline: np.ndarray, normal: np.ndarray, step: float, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Points `step` apart on a convex facet, in rows that run from edge to edge, as far as it lies in the box."""
+    if (outline.min(0) > high).any() or (outline.max(0) < low).any():
+        return outline[:0]
+    along = outline[np.linalg.norm(outline - outline[0], axis=1).argmax()] - outline[0]
+    along /= np.linalg.norm(along)
+    across = np.cross(normal, along) if len(normal) == 3 else np.zeros(2)
+    middle, half = (low + high) / 2, (high - low) / 2
+    u, v = (outline - middle) @ along, (outline - middle) @ across
+    u_limit, v_limit = np.abs(along) @ half, np.abs(across) @ half
+    rows, left, right = np.zeros(1), u.min(keepdims=True), u.max(keepdims=True)
+    if len(normal) == 3:
+        ends = np.clip([v.min(), v.max()], -v_limit, v_limit)
+        rows = np.linspace(*ends, math.ceil(np.ptp(ends) / step) + 1)
+        # A row takes in all of the facet within half a step of it, so that edges at a shallow angle are reached.
+        levels = np.clip(rows[:, None, None] + [[-step / 2], [0], [step / 2]], v.min(), v.max())
+        share = (levels - v) / (np.roll(v, -1) - v + 1e-12)
+        crossings, hit = u + share * (np.roll(u, -1) - u), np.abs(share - 0.5) <= 0.500001
+        left, right = (
+            crossings.min((1, 2), where=hit, initial=np.inf),
+            crossings.max((1, 2), where=hit, initial=-np.inf),
+        )
+    left, right = left.clip(-u_limit, u_limit), right.clip(-u_limit, u_limit)
+    counts = np.maximum(np.ceil((right - left) / step).astype(int) + 1, 0)
+    row = np.repeat(np.arange(len(rows)), counts)
+    place = (np.arange(len(row)) - (counts.cumsum() - counts)[row]) / np.maximum(counts - 1, 1)[row]
+    foot = middle + normal * ((outline[0] - middle) @ normal)
+    return foot + np.outer(left[row] + place * (right - left)[row], along) + np.outer(rows[row], across)
