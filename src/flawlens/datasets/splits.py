@@ -1,5 +1,6 @@
 """Divide labelled images into training and validation, so that no pixel, and if possible no part, is in both."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from flawlens.errors import UsageError
 
 FEWEST_IMAGES_TO_HOLD_OUT = 8
 TRIALS = 500
+SLAB_PIXELS = 2**25
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,17 @@ class Labelled:
         return tuple(slice(0, length) for length in self.mask.shape)
 
     def class_areas(self, class_count: int, window: Window | None = None) -> np.ndarray:
-        window = window or self.whole
-        labelled = True if self.valid is None else self.valid[window]
-        return np.array([np.count_nonzero((self.mask[window] == number) & labelled) for number in range(class_count)])
+        mask, areas = self.mask[window or self.whole], np.zeros(class_count, int)
+        for slab in slabs(mask.shape):
+            labelled = True if self.valid is None else self.valid[window or self.whole][slab]
+            areas += [np.count_nonzero((mask[slab] == number) & labelled) for number in range(class_count)]
+        return areas
+
+
+def slabs(shape: Sequence[int]) -> list[slice]:
+    """Stretches of the first axis that are small enough to work on in memory."""
+    step = max(SLAB_PIXELS // max(math.prod(shape[1:]), 1), 1)
+    return [slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step)]
 
 
 def split(images: Sequence[Labelled], *, class_count: int, share: float, folds: int, seed: int) -> Split:

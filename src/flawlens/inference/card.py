@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from flawlens.errors import UsageError
+from flawlens.inference.likeness import Likeness
 from flawlens.inference.normalisation import Normalisation
 from flawlens.version import __version__
 
@@ -18,10 +19,15 @@ REFERENCE_FILE = "reference.safetensors"
 
 
 class Geometry(BaseModel, frozen=True):
-    """The network takes sizes that are multiples of `stride`, and sees at most `halo` pixels to each side."""
+    """The network takes sizes that are multiples of `stride`, and sees at most `halo` pixels to each side.
+
+    `bytes_per_pixel` is its working memory.
+    """
 
     stride: PositiveInt
     halo: int
+    axes: Literal[2, 3] = 2
+    bytes_per_pixel: PositiveInt = 500
 
 
 class Resizing(BaseModel, frozen=True):
@@ -38,19 +44,22 @@ class ModelCard(BaseModel, frozen=True):
     """`thresholds` and `min_areas` have one entry per flaw class; `classes` starts with the background.
 
     `layer_axes` holds the classes that ran through the training images along one axis, and were learnt that way only.
+    `levels` are the reductions of a volume at which the network looks for flaws.
     """
 
     format_version: int = FORMAT_VERSION
     product_version: str = __version__
     task: Literal["segment", "detect"] = "segment"
-    runtime: Literal["onnx"] = "onnx"
+    runtime: Literal["onnx", "torch", "filter"] = "onnx"
     classes: tuple[str, ...]
     legend: dict[str, Any] = {}
     normalisation: Normalisation
     geometry: Geometry
     resizing: Resizing = Resizing()
+    levels: tuple[PositiveInt, ...] = (1,)
     spacing_range_mm: tuple[float, float] | None = None
     layer_axes: dict[int, int] = {}
+    likeness: Likeness | None = None
     thresholds: tuple[float, ...]
     min_areas: tuple[int, ...]
     plan: dict[str, Any] = {}

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import BaseModel, PositiveInt
@@ -9,9 +10,16 @@ from pydantic import BaseModel, PositiveInt
 from flawlens.errors import ImageError
 from flawlens.scan import Scan
 
+if TYPE_CHECKING:
+    from flawlens.filters.levels import GreyLevels
+
 FULL_SCALES = (1.0, 255.0, 1023.0, 4095.0, 16383.0, 65535.0)
 LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 SAMPLED_PIXELS = 100_000
+SAMPLED_SLICES = 8
+CT_RANGE = (-1.5, 1.0)
+"""With air at -1 and material at 0. Steel fibres and heavy grains would otherwise outshine every crack near them."""
+NOISIEST_CT = 0.35
 
 
 class Normalisation(BaseModel, frozen=True):
@@ -19,7 +27,8 @@ class Normalisation(BaseModel, frozen=True):
 
     A level is a pixel value over the full scale of its data type. `means` and `deviations` are the lowest,
     typical and highest over the training images, in levels. With `per_scan`, each scan is standardised by its own
-    mean and deviation; otherwise by the typical ones.
+    mean and deviation; otherwise by the typical ones. With `by_air` none of that counts: a CT scan is standardised by
+    its own grey levels of air and material.
     """
 
     channels: PositiveInt
@@ -28,6 +37,12 @@ class Normalisation(BaseModel, frozen=True):
     per_scan: bool
     means: tuple[float, float, float]
     deviations: tuple[float, float, float]
+    by_air: bool = False
+
+
+BY_AIR = Normalisation(
+    channels=1, accepted_channels=(1,), full_scales={}, per_scan=True, means=(0,) * 3, deviations=(0,) * 3, by_air=True
+)
 
 
 @dataclass(frozen=True)
@@ -47,34 +62,54 @@ class Standardiser:
     offset: float
     scale: float
     doubts: tuple[str, ...] = ()
+    axes: int = 2
+    bounds: tuple[float, float] | None = None
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """(y, x) or (y, x, channels) pixels as (y, x, network channels) float32."""
-        values = np.atleast_3d(pixels).astype(np.float32)
+        """Pixels with or without a channel axis as ((z,) y, x, network channels) float32."""
+        values = (pixels if pixels.ndim > self.axes else pixels[..., None]).astype(np.float32)
         if values.shape[-1] != self.channels:
             values = (values @ LUMINANCE)[..., None] if self.channels == 1 else values.repeat(self.channels, -1)
         values -= self.offset
         values /= self.scale
-        return values
+        return values.clip(*self.bounds, out=values) if self.bounds else values
+
+
+def by_levels(levels: "GreyLevels", axes: int) -> Standardiser:
+    noisy = levels.noise > NOISIEST_CT * levels.contrast
+    doubts = ("the noise is so strong, against the contrast between air and material, that thin cracks are lost",)
+    return Standardiser(1, levels.material, levels.contrast, doubts if noisy else (), axes, CT_RANGE)
 
 
 def measure_exposure(scan: Scan) -> Exposure:
-    rows, columns = scan.grid[0] - scan.databar_rows, scan.grid[1]
+    rows, columns = scan.grid[-2] - scan.databar_rows, scan.grid[-1]
     step = max(1, math.isqrt(rows * columns // SAMPLED_PIXELS))
-    sample = np.asarray(scan.pixels[:rows:step, ::step], np.float64)
+    apart = math.ceil(scan.grid[0] / SAMPLED_SLICES)
+    slices = (slice(apart // 2, None, apart),) if len(scan.grid) == 3 else ()
+    sample = np.asarray(scan.pixels[*slices, :rows:step, ::step], np.float64)
     peak = float(np.abs(sample).max())
     if scan.channels == 3:
         sample = sample @ LUMINANCE
     return Exposure(float(sample.mean()), float(sample.std()), peak)
 
 
-def standardiser(scan: Scan, normalisation: Normalisation) -> Standardiser:
-    """Raises ImageError when the scan's channels or bit depth have no single meaning for this model."""
+def require_channels(scan: Scan, normalisation: Normalisation) -> None:
+    if normalisation.by_air and scan.channels > 1:
+        raise ImageError(f"{scan.name} has {scan.channels} channels, and the model is for CT. Give grey values.")
     if scan.channels not in normalisation.accepted_channels:
         raise ImageError(
             f"{scan.name} has {scan.channels} channel(s), and the model was trained on {normalisation.channels}. "
             "Give images like those it was trained on, or train a model on this kind."
         )
+
+
+def standardiser(scan: Scan, normalisation: Normalisation) -> Standardiser:
+    """Raises ImageError when the scan's channels or bit depth have no single meaning for this model."""
+    require_channels(scan, normalisation)
+    if normalisation.by_air:
+        from flawlens.filters.specimen import find_specimen
+
+        return by_levels(find_specimen(scan.pixels, scan.spacing).levels, len(scan.grid))
     exposure = measure_exposure(scan)
     full_scale = normalisation.full_scales.get(scan.dtype.name) or _convert_depth(scan, exposure, normalisation)
     doubt = _unfamiliar(exposure, full_scale, normalisation)
@@ -83,7 +118,7 @@ def standardiser(scan: Scan, normalisation: Normalisation) -> Standardiser:
         offset, scale = exposure.mean, max(exposure.deviation, normalisation.deviations[0] * full_scale / 1.5)
     else:
         offset, scale = normalisation.means[1] * full_scale, normalisation.deviations[1] * full_scale
-    return Standardiser(normalisation.channels, offset, scale, (doubt,) if doubt else ())
+    return Standardiser(normalisation.channels, offset, scale, (doubt,) if doubt else (), len(scan.grid))
 
 
 def _convert_depth(scan: Scan, exposure: Exposure, normalisation: Normalisation) -> float:

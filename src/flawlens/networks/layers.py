@@ -1,8 +1,9 @@
 """Building blocks shared by the networks."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -10,22 +11,33 @@ RAREST_EXPECTED = 0.02
 """Crops are drawn around flaws, so a network meets even the rarest about this often."""
 
 
-def convolution(inputs: int, outputs: int, *, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True))
+CONVOLUTIONS: dict[int, Any] = {2: nn.Conv2d, 3: nn.Conv3d}
+BATCH_NORMS: dict[int, Any] = {2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
 
 
-def projection(inputs: int, outputs: int, *, kernel: int = 1, stride: int = 1) -> nn.Sequential:
-    layer = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride) // 2, bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs))
+def convolution(inputs: int, outputs: int, *, stride: int = 1, axes: int = 2) -> nn.Sequential:
+    layer = CONVOLUTIONS[axes](inputs, outputs, 3, stride, 1, bias=False)
+    return nn.Sequential(layer, BATCH_NORMS[axes](outputs), nn.ReLU(True))
+
+
+def projection(inputs: int, outputs: int, *, kernel: int = 1, stride: int = 1, axes: int = 2) -> nn.Sequential:
+    layer = CONVOLUTIONS[axes](inputs, outputs, kernel, stride, (kernel - stride) // 2, bias=False)
+    return nn.Sequential(layer, BATCH_NORMS[axes](outputs))
 
 
 class Network(nn.Module):
-    """Takes (n, channels, y, x), with y and x multiples of `stride`.
+    """Takes (n, channels, (z,) y, x), with each side a multiple of `stride`.
 
     A pretrained part is named `encoder`, and the part that depends on the number of classes `head`.
     """
 
     stride: int
+    axes = 2
+    runtime: Literal["onnx", "torch"] = "onnx"
+    halo: int | None = None
+    """Stated only by a network whose field of view has no end."""
+    bytes_per_pixel = 500
+    """Working memory at inspection."""
     output_name: str
     free_axes: ClassVar[dict[int, str]]
     """The axes of the published output whose length follows the image's."""
@@ -42,9 +54,12 @@ class Network(nn.Module):
 class Segmenter(Network):
     """Gives logits on the image's grid: one for a single flaw class, and otherwise one per class, background first."""
 
-    head: nn.Conv2d
+    head: Any
     output_name = "probabilities"
-    free_axes: ClassVar = {2: "y", 3: "x"}
+
+    @property
+    def free_axes(self) -> dict[int, str]:  # type: ignore[override]
+        return spatial_axes(self.axes)
 
     def publish(self, image: torch.Tensor) -> torch.Tensor:
         logits = self(image)
@@ -61,6 +76,10 @@ class Segmenter(Network):
         self.head.get_parameter("bias").copy_(logits.repeat_interleave(self.head.out_channels // len(logits)))
 
 
+def spatial_axes(count: int) -> dict[int, str]:
+    return dict(enumerate("zyx"[-count:], 2))
+
+
 def logit_count(class_count: int) -> int:
     return 1 if class_count == 2 else class_count
 
@@ -75,3 +94,7 @@ class Published(nn.Module):
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         outputs = [network.publish(image) for network in self.networks]
         return outputs[0] if len(outputs) == 1 else torch.stack(outputs).mean(0)
+
+    @torch.no_grad()
+    def predict(self, batch: np.ndarray) -> np.ndarray:
+        return self(torch.from_numpy(batch)).contiguous().numpy()

@@ -6,29 +6,29 @@ from pathlib import Path
 
 import torch
 from torch import nn
-from torch.nn import functional
 
-from flawlens.networks.layers import Segmenter, convolution, logit_count
+from flawlens.networks.layers import CONVOLUTIONS, Segmenter, convolution, logit_count
 from flawlens.networks.pretrained import encoder
 from flawlens.weights import ENCODERS
 
 WIDTHS = (16, 32, 64, 128, 256)
 
 
-def double_convolution(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(convolution(inputs, outputs), convolution(outputs, outputs))
+def double_convolution(inputs: int, outputs: int, axes: int) -> nn.Sequential:
+    return nn.Sequential(convolution(inputs, outputs, axes=axes), convolution(outputs, outputs, axes=axes))
 
 
 class Expansion(nn.Module):
     """The expanding path: a transposed convolution, the skip connection, then two convolutions, per level."""
 
-    def __init__(self, feature_widths: Sequence[int], dropout: float) -> None:
+    def __init__(self, feature_widths: Sequence[int], dropout: float, axes: int = 2) -> None:
         super().__init__()
         *skips, deepest = feature_widths
         widths = WIDTHS[: len(skips)]
-        self.dropout = nn.Dropout2d(dropout)
-        self.up = nn.ModuleList(nn.ConvTranspose2d(below, width, 2, 2) for width, below in pairwise((*widths, deepest)))
-        self.merge = nn.ModuleList(double_convolution(w + skip, w) for w, skip in zip(widths, skips, strict=True))
+        self.dropout = (nn.Dropout2d if axes == 2 else nn.Dropout3d)(dropout)
+        transposed = nn.ConvTranspose2d if axes == 2 else nn.ConvTranspose3d
+        self.up = nn.ModuleList(transposed(below, width, 2, 2) for width, below in pairwise((*widths, deepest)))
+        self.merge = nn.ModuleList(double_convolution(w + skip, w, axes) for w, skip in zip(widths, skips, strict=True))
 
     def forward(self, features: list[torch.Tensor]) -> torch.Tensor:
         merged = self.dropout(features[-1])
@@ -38,18 +38,21 @@ class Expansion(nn.Module):
 
 
 class UNet(Segmenter):
-    stride = 16
+    """In 3D it has one level fewer, as in Cicek et al., arXiv:1606.06650."""
 
-    def __init__(self, *, channels: int, class_count: int, dropout: float) -> None:
+    def __init__(self, *, channels: int, class_count: int, dropout: float, axes: int = 2) -> None:
         super().__init__()
-        self.contraction = nn.ModuleList(double_convolution(*pair) for pair in pairwise((channels, *WIDTHS)))
-        self.expansion = Expansion(WIDTHS, dropout)
-        self.head = nn.Conv2d(WIDTHS[0], logit_count(class_count), 1)
+        widths = WIDTHS if axes == 2 else WIDTHS[:-1]
+        self.axes, self.stride = axes, 2 ** (len(widths) - 1)
+        self.pool = (nn.MaxPool2d if axes == 2 else nn.MaxPool3d)(2)
+        self.contraction = nn.ModuleList(double_convolution(*pair, axes) for pair in pairwise((channels, *widths)))
+        self.expansion = Expansion(widths, dropout, axes)
+        self.head = CONVOLUTIONS[axes](widths[0], logit_count(class_count), 1)
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         features = [self.contraction[0](image)]
         for level in list(self.contraction)[1:]:
-            features.append(level(functional.max_pool2d(features[-1], 2)))
+            features.append(level(self.pool(features[-1])))
         return self.head(self.expansion(features))
 
 

@@ -4,8 +4,9 @@ import math
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
-from flawlens.training.plan import Augmentation
+from flawlens.training.plan import Augmentation, Plan
 
 UNWARPED_SHARE = 0.25
 """Interpolation smooths the noise, so some crops stay exactly as sharp as images are at inspection."""
@@ -35,10 +36,17 @@ def random_offsets(size: int, strength: Augmentation, rng: np.random.Generator) 
     return y, x
 
 
+def turn_depth(crop: tuple[np.ndarray, ...], plan: Plan, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Flip the z axis of a cube and its labels, or exchange it with another."""
+    step = -1 if rng.random() < plan.flip_z else 1
+    other = int(rng.integers(1, 3)) if rng.random() < plan.swap_z else 0
+    return tuple(part[::step].swapaxes(0, other) for part in crop)
+
+
 def vary_appearance(image: np.ndarray, strength: Augmentation, rng: np.random.Generator) -> np.ndarray:
-    """`image` is standardised, (y, x, channels) float32."""
+    """`image` is standardised, ((z,) y, x, channels) float32."""
     if strength.blur and rng.random() < OCCASIONAL / 2:
-        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.3, 1) * strength.blur).reshape(image.shape)
+        image = ndimage.gaussian_filter(image, rng.uniform(0.3, 1) * strength.blur, axes=range(image.ndim - 1))
     # A bend in the grey curve stands in for gamma, which standardised values do not allow.
     bend = rng.uniform(-1, 1) * strength.contrast / 3
     gain = math.exp(rng.uniform(-1, 1) * strength.contrast)
@@ -51,7 +59,7 @@ def vary_appearance(image: np.ndarray, strength: Augmentation, rng: np.random.Ge
 def erase(image: np.ndarray, valid: np.ndarray, strength: Augmentation, rng: np.random.Generator) -> None:
     """Now and then, blank a rectangle. Nobody could know what was under it, so it counts as unlabelled."""
     if rng.random() < strength.erasing:
-        sides = (rng.uniform(0.05, 0.25, 2) * valid.shape).astype(int)
+        sides = (rng.uniform(0.05, 0.25, valid.ndim) * valid.shape).astype(int)
         corner = rng.integers(valid.shape - sides)
         window = tuple(slice(start, start + side) for start, side in zip(corner, sides, strict=True))
         image[window], valid[window] = rng.normal(), False

@@ -1,7 +1,8 @@
 """A data set's images and masks, read once and ready for cropping."""
 
+import math
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,8 +10,10 @@ import numpy as np
 
 from flawlens.console import progress_bar
 from flawlens.datasets import Box, Dataset, Sample
+from flawlens.datasets.duplicates import specimen_plane
 from flawlens.datasets.splits import Labelled, Piece
 from flawlens.errors import ImageError, UsageError
+from flawlens.inference.normalisation import Standardiser
 from flawlens.scan import Scan, pixel_hash
 
 BYTES_IN_MEMORY = 800_000_000
@@ -22,6 +25,7 @@ class Example(Labelled):
 
     For detection, `boxes` has rows of (y_min, x_min, y_max, x_max, class number), and `mask` shows where they are.
     An example with an `origin` is that piece of a labelled image with simulated flaws added.
+    `standardise` is given where the grey levels are known from a larger scan.
     """
 
     name: str
@@ -29,6 +33,7 @@ class Example(Labelled):
     hash: str
     boxes: np.ndarray = field(default_factory=lambda: box_rows(()))
     origin: Piece | None = None
+    standardise: Standardiser | None = None
 
 
 def box_rows(boxes: Iterable[Box]) -> np.ndarray:
@@ -36,13 +41,13 @@ def box_rows(boxes: Iterable[Box]) -> np.ndarray:
 
 
 def read_examples(dataset: Dataset, scratch: Path, *, with_boxes: bool) -> list[Example]:
-    """What does not fit `BYTES_IN_MEMORY` is kept in `scratch` and mapped from there."""
+    """What does not fit `BYTES_IN_MEMORY` is kept in `scratch` and mapped from there; a volume stays in its file."""
     held = 0
 
     def keep(array: np.ndarray) -> np.ndarray:
         nonlocal held
         held += array.nbytes
-        if held <= BYTES_IN_MEMORY:
+        if held <= BYTES_IN_MEMORY or isinstance(array, np.memmap):
             return array
         path = scratch / f"{uuid.uuid4().hex}.npy"
         np.save(path, array)
@@ -51,7 +56,10 @@ def read_examples(dataset: Dataset, scratch: Path, *, with_boxes: bool) -> list[
     examples = []
     with progress_bar() as bar:
         for sample in bar.track(dataset.samples, description="Reading"):
-            scan = _read_image(sample)
+            scan = _read_scan(sample, BYTES_IN_MEMORY - held)
+            if len(scan.grid) == 3:
+                examples.append(_volume(sample, scan, dataset.kind == "masks", keep))
+                continue
             boxes = box_rows(sample.read_boxes() if with_boxes and dataset.kind != "none" else ())
             mask, valid = sample.read_mask() if dataset.kind == "masks" else (_filled(boxes, scan.grid), None)
             rows = slice(0, scan.grid[0] - scan.databar_rows)
@@ -63,6 +71,17 @@ def read_examples(dataset: Dataset, scratch: Path, *, with_boxes: bool) -> list[
     return examples
 
 
+def _volume(sample: Sample, scan: Scan, labelled: bool, keep: Callable[[np.ndarray], np.ndarray]) -> Example:
+    mask, valid = sample.read_mask() if labelled else (np.broadcast_to(np.uint8(0), scan.grid), None)
+    if labelled:
+        mask, valid = keep(mask), None if valid is None else keep(valid)
+    if isinstance(scan.pixels, np.ndarray):
+        scan = replace(scan, pixels=keep(scan.pixels))
+    # A scan that only lends small pieces as backgrounds is not read through for its hash.
+    known = scan if labelled or isinstance(scan.pixels, np.ndarray) else replace(scan, pixels=specimen_plane(scan))
+    return Example(sample.group, mask, valid, sample.name, scan, pixel_hash(known))
+
+
 def _filled(boxes: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
     mask = np.zeros(grid, np.uint8)
     largest_first = np.argsort((boxes[:, :2] - boxes[:, 2:4]).sum(1))
@@ -71,13 +90,13 @@ def _filled(boxes: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
     return mask
 
 
-def _read_image(sample: Sample) -> Scan:
+def _read_scan(sample: Sample, room: int) -> Scan:
     try:
         scan = sample.read()
     except ImageError as error:
         raise UsageError(str(error)) from error
-    if len(scan.grid) != 2:
-        raise UsageError(f"{scan.name} is a volume, and training takes 2D images. Save its labelled slices as images.")
+    if len(scan.grid) == 3 and math.prod(scan.shape) * scan.dtype.itemsize > room:
+        return scan
     pixels = np.asarray(scan)
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise UsageError(f"{scan.name} has pixels that are not finite numbers. Fill them in, or leave the image out.")

@@ -11,6 +11,8 @@ from flawlens.networks.detector import PyramidDetector
 from flawlens.networks.layers import Network
 from flawlens.networks.pyramid import Pyramid
 from flawlens.networks.retinanet import RetinaNet
+from flawlens.networks.riesz import RieszNet
+from flawlens.networks.slim import Slim
 from flawlens.networks.unet import UNet, UXception
 from flawlens.training.plan import Plan
 from flawlens.weights import ENCODERS, RESNETS
@@ -59,10 +61,15 @@ def build_network(plan: Plan, *, channels: int, class_count: int, weights: Path 
                 frozen=plan.frozen,
             )
         case "unet":
-            network = UNet(channels=channels, class_count=class_count, dropout=plan.dropout)
+            network = UNet(channels=channels, class_count=class_count, dropout=plan.dropout, axes=plan.axes)
+        case "slim":
+            network = Slim(channels=channels, class_count=class_count, dropout=plan.dropout)
+        case "riesz":
+            return RieszNet(channels=channels, class_count=class_count, axes=plan.axes)
         case "uxception":
             network = UXception(channels=channels, class_count=class_count, dropout=plan.dropout, weights=weights)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    layout = torch.channels_last if plan.axes == 2 else torch.channels_last_3d
+    return network.to(memory_format=layout)  # type: ignore[call-overload]
 
 
 def take_over(network: Network, folder: Path, card: ModelCard, *, keep_head: bool) -> None:

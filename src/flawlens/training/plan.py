@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from flawlens.errors import UsageError
 from flawlens.settings import check, read_toml
@@ -40,11 +41,19 @@ class Anchors(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     scales: Annotated[int, Field(ge=1, le=9)] = 3
 
 
+def _nested(levels: tuple[int, ...]) -> tuple[int, ...]:
+    if levels[:1] != (1,) or any(coarse <= fine or coarse % fine for fine, coarse in pairwise(levels)):
+        raise ValueError("must start with 1 and go on in multiples, like [1, 2, 4]")
+    return levels
+
+
 class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     task: Literal["segment", "detect"] = "segment"
-    method: Literal["pyramid", "unet", "uxception", "retinanet"] = "pyramid"
+    method: Literal["pyramid", "unet", "uxception", "retinanet", "slim", "riesz"] = "pyramid"
+    axes: Literal[2, 3] = 2
+    levels: Annotated[tuple[Annotated[int, Field(ge=1, le=256)], ...], AfterValidator(_nested)] = (1,)
     pretrained: bool = True
-    normalise: Literal["scan", "fixed"] = "fixed"
+    normalise: Literal["scan", "fixed", "air"] = "fixed"
     scale: Literal[1, 2, 4] = 1
     context: Annotated[int, Field(ge=0, le=3)] = 2
     frozen: Annotated[int, Field(ge=0, le=3)] = 0
@@ -53,9 +62,13 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     flaw_share: Share = 0.6
     balance: bool = False
     augmentation: Augmentation = Augmentation()
+    flip_z: Share = 0.5
+    swap_z: Share = 0
 
     simulate: str | None = None
     simulated_share: Probability = 0.35
+    simulated_count: Annotated[int, Field(ge=10, le=20_000)] = 400
+    concrete_share: Share = 0.25
     simulation: dict[str, Any] = {}
 
     input_size: Annotated[int, Field(ge=64, le=8192)] | None = None
@@ -89,6 +102,7 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     threshold: Probability | None = None
     min_area: PositiveInt | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    split_seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
 
     def settings(self) -> Settings:
         """Those that have an effect."""
@@ -101,14 +115,19 @@ CONDITIONS: dict[str, Callable[[Plan], bool]] = {
     **dict.fromkeys(("context", "frozen"), lambda plan: plan.method == "pyramid"),
     **dict.fromkeys(("local_contrast", "typical_side", "views"), lambda p: (p.task, p.method) == ("detect", "pyramid")),
     **dict.fromkeys(("backbone", "anchors"), lambda plan: plan.method == "retinanet"),
-    **dict.fromkeys(("simulated_share", "simulation"), lambda plan: plan.simulate is not None),
+    **dict.fromkeys(("simulated_share", "simulated_count", "simulation"), lambda plan: plan.simulate is not None),
+    **dict.fromkeys(("axes", "flip_z", "swap_z"), lambda plan: plan.axes == 3),
+    "levels": lambda plan: plan.axes == 3 or plan.normalise == "air",
+    "concrete_share": lambda plan: plan.simulate == "cracks" and plan.normalise == "air",
     "scale": lambda plan: not plan.input_size if plan.task == "detect" else plan.method == "pyramid",
-    "dropout": lambda plan: plan.method != "retinanet",
+    "dropout": lambda plan: plan.method not in ("retinanet", "riesz"),
     "final_share": lambda plan: plan.folds == 1,
 }
 """When each setting that does not always apply has an effect."""
 
-METHODS = {"segment": ("pyramid", "unet", "uxception"), "detect": ("pyramid", "retinanet")}
+METHODS = {"segment": ("pyramid", "unet", "uxception", "slim", "riesz"), "detect": ("pyramid", "retinanet")}
+SEGMENTERS = {2: ("pyramid", "unet", "uxception", "riesz"), 3: ("slim", "unet", "riesz")}
+"""By the number of axes."""
 
 ARCHITECTURE = ("task", "method", "scale", "context", "frozen", "local_contrast", "typical_side", "backbone", "anchors")
 """The settings that shape the network, and so must stay as they are in fine-tuning."""
@@ -183,6 +202,11 @@ def require_effect(plan: Plan, settings: Settings) -> None:
         raise UsageError(
             f"{plan.method} is no method for `--task {plan.task}`. Choose from: {', '.join(METHODS[plan.task])}."
         )
+    if plan.task == "segment" and plan.method not in SEGMENTERS[plan.axes]:
+        data = "volumes" if plan.axes == 3 else "2D images"
+        raise UsageError(f"{plan.method} is no method for {data}. Choose from: {', '.join(SEGMENTERS[plan.axes])}.")
+    if plan.task == "detect" and plan.normalise == "air":
+        raise UsageError('normalise = "air" is for segmenting CT scans. Choose "scan" or "fixed".')
     usual = Plan().model_dump()
     for key in settings.keys() - plan.settings().keys():
         if settings[key] != usual[key]:

@@ -10,8 +10,10 @@ import numpy as np
 from flawlens.datasets import Dataset
 from flawlens.datasets.splits import Fold, Piece, split
 from flawlens.errors import UsageError
-from flawlens.inference.card import ModelCard
-from flawlens.inference.normalisation import Normalisation
+from flawlens.inference.builtin import CT_CRACKS
+from flawlens.inference.card import ModelCard, read_card
+from flawlens.inference.likeness import learn_likeness
+from flawlens.inference.normalisation import BY_AIR, Normalisation
 from flawlens.networks.layers import Network, Segmenter
 from flawlens.training import detection, segmentation
 from flawlens.training.box_sampling import resizing_of
@@ -22,6 +24,7 @@ from flawlens.training.plan import ARCHITECTURE, Plan, Settings, merged, require
 from flawlens.training.simulated import simulated_beside, simulated_instead
 from flawlens.training.survey import Survey, describe_survey, survey
 from flawlens.training.task import Task
+from flawlens.training.volume_plans import starting_settings
 from flawlens.weights import find_weights
 
 TASKS: dict[str, Task] = {"segment": segmentation.TASK, "detect": detection.TASK}
@@ -67,20 +70,28 @@ class Job:
         for example in self.examples:
             digest.update(example.hash.encode())
             for labels in (example.mask, example.valid, example.boxes):
-                digest.update(b"" if labels is None else labels.tobytes())
+                digest.update(b"" if labels is None else np.ascontiguousarray(labels).data)
         return digest.hexdigest()[:12]
 
 
 def plan_job(
     dataset: Dataset, examples: list[Example], settings: Settings, *, base: Base | None, weights: Path | None
 ) -> Job:
-    wish = Plan(**settings)
-    task, classes, hashes = TASKS[wish.task], dataset.classes, {example.name: example.hash for example in examples}
     labelled = dataset.kind != "none"
+    known = {key: base.card.plan[key] for key in ("method", "normalise") if key in base.card.plan} if base else {}
+    start = starting_settings(examples, known | settings, labelled=labelled)
+    wish = Plan(**merged(start, known, settings))
+    if not base and (wish.simulate, wish.method, wish.normalise, wish.pretrained) == ("cracks", "slim", "air", True):
+        base = Base(CT_CRACKS, read_card(CT_CRACKS))
+    if base and base.card.geometry.axes != wish.axes:
+        raise UsageError(f"{base.folder} takes {base.card.geometry.axes}D data, unlike these. Train without --from.")
+    by_air = wish.normalise == "air"
+    likeness = None if by_air else learn_likeness([example.scan for example in examples])
+    task, classes, hashes = TASKS[wish.task], dataset.classes, {example.name: example.hash for example in examples}
     if not labelled:
         classes, examples = simulated_instead(examples, wish)
     found = survey(examples, classes)
-    suggested = merged(task.suggest(found, examples, wish), OPTIMIZER_SETTINGS[wish.optimizer])
+    suggested = merged(task.suggest(found, examples, wish), start, OPTIMIZER_SETTINGS[wish.optimizer])
     if wish.method == "retinanet":
         suggested["learning_rate"] /= RETINANET_SLOWDOWN
     if base:
@@ -101,12 +112,15 @@ def plan_job(
     crop = math.ceil(plan.crop / network.stride) * network.stride
     plan = plan.model_copy(update={"crop": crop, "pretrained": bool(name)})
 
-    spacings = [size for example in examples for size in example.scan.spacing or ()]
+    spacings = [size for example in examples for size in example.scan.spacing or () if labelled or not by_air]
     card = ModelCard(
         task=plan.task,
         classes=classes,
         legend=dataset.legend,
+        runtime=network.runtime,
         normalisation=normalisation,
+        likeness=likeness,
+        levels=plan.levels,
         geometry=measure_geometry(network, normalisation.channels),
         resizing=resizing_of(plan),
         spacing_range_mm=(min(spacings), max(spacings)) if spacings else None,
@@ -116,12 +130,15 @@ def plan_job(
         plan=plan.settings(),
         data_hashes=_with_earlier(hashes, base),
     )
-    divided = split(examples, class_count=len(classes), share=plan.validation_share, folds=plan.folds, seed=plan.seed)
+    seed = plan.seed if plan.split_seed is None else plan.split_seed
+    divided = split(examples, class_count=len(classes), share=plan.validation_share, folds=plan.folds, seed=seed)
     folds = list(divided.folds)
     if plan.final_share if plan.folds == 1 else not plan.ensemble:
         folds.append(Fold([Piece(index, example.whole) for index, example in enumerate(examples)], []))
     folds = [replace(fold, training=_thinned(fold.training, examples, plan)) for fold in folds]
     description = [*dataset.notes, *describe_survey(found, classes)]
+    if base:
+        description.append(f"Starting from the model {base.folder.name}")
     if labelled and plan.simulate:
         examples, folds = simulated_beside(examples, folds, classes, plan)
     basis = divided.basis if labelled else f"SIMULATED flaws only, which say little about real ones: {divided.basis}"
@@ -129,6 +146,8 @@ def plan_job(
 
 
 def _normalisation(found: Survey, plan: Plan, base: Base | None) -> Normalisation:
+    if plan.normalise == "air":
+        return BY_AIR
     normalisation = found.normalisation.model_copy(update={"per_scan": plan.normalise == "scan"})
     channels = normalisation.channels
     if base:
@@ -170,4 +189,4 @@ def _inherited(base: Base, settings: Settings) -> Settings:
         if wished[key] != value:
             raise UsageError(f"{base.folder} has {key} = {value!r}, which fine-tuning cannot change. Leave {key} out.")
     kept = {key: known.get(key) for key in ("normalise", "pretrained", "input_size")}
-    return fixed | kept
+    return fixed | kept | {"levels": base.card.levels}

@@ -18,11 +18,14 @@ from flawlens.training.export import export
 from flawlens.training.loop import fit
 from flawlens.training.plan import Plan
 from flawlens.training.planning import Job
+from flawlens.training.segmentation import SCORED_SIDE
 from flawlens.training.stepping import Objective
 
 VALIDATION_PIXELS = 1_000_000
 """The validation loss is taken on a fixed set of crops of about this many pixels."""
 
+REHEARSED = {2: (512, 512), 3: (64, 64, 64)}
+SPECIMEN_SECONDS = 0.3
 CLOSING_SECONDS = 2.5
 FINAL_SLOWDOWN = 2
 
@@ -87,9 +90,12 @@ def _closing_seconds(job: Job) -> list[float]:
     started = time.monotonic()
     rehearsal = export([job.start], channels=channels).predictor
     export_seconds = time.monotonic() - started
-    rehearsal(np.zeros((1, channels, 512, 512), np.float32))
-    pixel_seconds = (time.monotonic() - started - export_seconds) / 512**2
+    blank = np.zeros((1, channels, *REHEARSED[job.plan.axes]), np.float32)
+    rehearsal(blank)
+    pixel_seconds = (time.monotonic() - started - export_seconds) / blank[0, 0].size
     pixels = [each.mask.size * job.card.resizing.zoom(each.mask.shape) ** 2 for each in job.examples]
+    if job.plan.axes == 3:
+        pixels = [min(count, SCORED_SIDE**3) + SPECIMEN_SECONDS / pixel_seconds for count in pixels]
     return [
         export_seconds * (1 + job.plan.ensemble) + pixel_seconds * sum(pixels[piece.index] for piece in fold.validation)
         for fold in job.folds
@@ -100,7 +106,9 @@ def _objective(job: Job, fold: Fold, plan: Plan) -> Objective:
     training = job.task.sampler(job.examples, fold.training, job.card.normalisation, plan)
     validation = job.task.sampler(job.examples, fold.validation, job.card.normalisation, plan)
     rng = np.random.default_rng(plan.seed)
-    batch_count = 1 + VALIDATION_PIXELS // (plan.batch_size * plan.crop**2) if validation.anywhere.members else 0
+    batch_count = (
+        1 + VALIDATION_PIXELS // (plan.batch_size * plan.crop**plan.axes) if validation.anywhere.members else 0
+    )
     batches = [validation.batch(rng, augment=False) for _ in range(batch_count)]
     return Objective(training.batch, job.task.loss(plan), batches)
 

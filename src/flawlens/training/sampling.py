@@ -3,15 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePosixPath
 
 import cv2
 import numpy as np
 
 from flawlens.blocks import Window
-from flawlens.datasets.splits import Piece
+from flawlens.datasets.splits import Piece, slabs
 from flawlens.inference.normalisation import Normalisation, Standardiser, standardiser
-from flawlens.training.augmentation import erase, random_offsets, vary_appearance
+from flawlens.training.augmentation import erase, random_offsets, turn_depth, vary_appearance
+from flawlens.training.cutouts import cut_out
 from flawlens.training.examples import Example
 from flawlens.training.plan import Augmentation, Plan
 
@@ -49,8 +51,8 @@ class Places:
         self.bounds = np.cumsum(weights)
 
     def draw(self, rng: np.random.Generator) -> tuple[Source, np.ndarray]:
-        source, anchors = self.members[np.searchsorted(self.bounds, rng.random() * self.bounds[-1])]
-        return source, rng.choice(anchors)
+        source, places = self.members[np.searchsorted(self.bounds, rng.random() * self.bounds[-1])]
+        return source, rng.choice(places)
 
 
 class Sampler:
@@ -64,22 +66,20 @@ class Sampler:
         rng = np.random.default_rng(plan.seed)
         for piece in pieces:
             source = self._source(examples[piece.index], piece.window, normalisation)
-            labelled = np.ones(source.mask.shape, bool) if source.valid is None else source.valid
-            if labelled.any():
-                anywhere.append((source, _anchors(labelled, rng)))
-            for number in range(1, int(source.mask.max()) + 1):
-                if (flaw := (source.mask == number) & labelled).any():
-                    flaws[number].append((source, _anchors(flaw, rng)))
+            for number, places in anchors(source.mask, source.valid, rng).items():
+                (flaws[number] if number else anywhere).append((source, places))
         self.anywhere = Places(anywhere, plan)
         self.flaws = {number: Places(members, plan) for number, members in flaws.items()}
 
     def _source(self, example: Example, window: Window, normalisation: Normalisation) -> Source:
         valid = None if example.valid is None else example.valid[window]
-        standardise = standardiser(example.scan, normalisation)
-        return Source(example, example.scan.pixels[window], example.mask[window], valid, standardise, example.boxes)
+        standardise = example.standardise or standardiser(example.scan, normalisation)
+        return Source(
+            example, cut_out(example.scan.pixels, window), example.mask[window], valid, standardise, example.boxes
+        )
 
     def batch(self, rng: np.random.Generator, *, augment: bool = True) -> tuple[np.ndarray, ...]:
-        """Images as (n, channels, y, x), then what the loss needs: here, masks and validity as (n, y, x)."""
+        """Images as (n, channels, (z,) y, x), then what the loss needs: here, masks and validity without channels."""
         strength = self.plan.augmentation if augment else NO_AUGMENTATION
         # Classes take turns, so that each batch holds as many of them as it can.
         turns = rng.permutation(sorted(self.flaws))
@@ -88,6 +88,8 @@ class Sampler:
             self.flaws[turns[k % len(turns)]] if k < on_flaws else self.anywhere for k in range(self.plan.batch_size)
         ]
         crops = [self._crop(place_crop(*own.draw(rng), self.plan.crop, strength, rng), strength, rng) for own in places]
+        if augment and self.plan.axes == 3:
+            crops = [turn_depth(crop, self.plan, rng) for crop in crops]
         images, *targets = (np.stack(part) for part in zip(*crops, strict=True))
         return np.moveaxis(images, -1, 1), *targets
 
@@ -99,43 +101,69 @@ class Sampler:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Where each pixel of a crop lies: at `y` and `x` within `window` of the source."""
+    """Where each pixel of a crop lies: at `y` and `x` within `window` of the source, in a volume on the slices `z`."""
 
     source: Source
     window: Window
     y: np.ndarray
     x: np.ndarray
+    z: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.y.shape if self.z is None else (len(self.z), *self.y.shape)
 
     def warp(self, values: np.ndarray, interpolation: int, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
-        return cv2.remap(values, self.x, self.y, interpolation, borderMode=border)
+        remap = partial(cv2.remap, map1=self.x, map2=self.y, interpolation=interpolation, borderMode=border)
+        return remap(values) if self.z is None else np.stack([remap(values[index]) for index in self.z])
 
     def image(self, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
-        return np.atleast_3d(
-            self.warp(self.source.standardise(self.source.pixels[self.window]), cv2.INTER_LINEAR, border)
-        )
+        values = self.source.standardise(self.source.pixels[self.window])
+        return self.warp(values, cv2.INTER_LINEAR, border).reshape(*self.shape, -1)
 
     def valid(self) -> np.ndarray:
         if self.source.valid is None:
-            return np.ones(self.y.shape, bool)
+            return np.ones(self.shape, bool)
         return self.warp(self.source.valid[self.window].view(np.uint8), cv2.INTER_NEAREST).view(bool)
 
 
 def place_crop(source: Source, anchor: np.ndarray, size: int, strength: Augmentation, rng: np.random.Generator) -> View:
     window, coordinates = [], []
-    for place, along, length in zip(anchor, random_offsets(size, strength, rng), source.mask.shape, strict=True):
+    offsets = random_offsets(size, strength, rng)
+    for place, along, length in zip(anchor[-2:], offsets, source.mask.shape[-2:], strict=True):
         reach = float(np.abs(along).max())
         margin = min(0.9 * reach, length / 2)
         centre = round(float(np.clip(place + rng.uniform(-0.8, 0.8) * reach, margin, length - margin)))
         # The margin is for the interpolation, and for what is mirrored in at the image's border.
         window.append(slice(max(int(centre - reach) - 2, 0), int(centre + reach) + 3))
         coordinates.append(along + (centre - window[-1].start))
-    return View(source, tuple(window), *coordinates)
+    if len(anchor) == 2:
+        return View(source, tuple(window), *coordinates)
+    depth = min(size, len(source.mask))
+    first = int(np.clip(anchor[0] - rng.uniform(0.1, 0.9) * size, 0, len(source.mask) - depth))
+    slices = np.pad(np.arange(depth), (0, size - depth), "symmetric")
+    return View(source, (slice(first, first + depth), *window), coordinates[0], coordinates[1], slices)
 
 
-def _anchors(selected: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Random (y, x) among the selected pixels, without listing them all."""
-    per_row = np.count_nonzero(selected, axis=1)
+def anchors(mask: np.ndarray, valid: np.ndarray | None, rng: np.random.Generator) -> dict[int, np.ndarray]:
+    """Random labelled pixels of each flaw class that occurs, and under 0 of any class. Reads a slab at a time."""
+    found = defaultdict(list)
+    for slab in slabs(mask.shape):
+        part = mask[slab]
+        labelled = np.ones(part.shape, bool) if valid is None else valid[slab]
+        for number in range(int(part.max()) + 1):
+            if (selected := (part == number) & labelled if number else labelled).any():
+                places = _among(selected, rng)
+                places[:, 0] += slab.start
+                found[number].append(places)
+    return {number: np.concatenate(parts) for number, parts in found.items()}
+
+
+def _among(selected: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Random places among the selected pixels, without listing them all."""
+    lines = selected.reshape(len(selected), -1)
+    per_row = np.count_nonzero(lines, axis=1)
     picks = rng.multinomial(min(ANCHORS, per_row.sum()), per_row / per_row.sum())
     rows = np.flatnonzero(picks)
-    columns = [np.flatnonzero(selected[row])[rng.integers(per_row[row], size=picks[row])] for row in rows]
-    return np.column_stack([rows.repeat(picks[rows]), np.concatenate(columns)]).astype(np.int32)
+    within = np.concatenate([np.flatnonzero(lines[row])[rng.integers(per_row[row], size=picks[row])] for row in rows])
+    return np.column_stack([rows.repeat(picks[rows]), *np.unravel_index(within, selected.shape[1:])]).astype(np.int32)

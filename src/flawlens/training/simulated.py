@@ -5,24 +5,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from flawlens.blocks import Window
 from flawlens.console import progress_bar
 from flawlens.datasets.dataset import boxes_around
 from flawlens.datasets.splits import Fold, Piece
 from flawlens.errors import UsageError
+from flawlens.inference.normalisation import BY_AIR, standardiser
 from flawlens.settings import check
 from flawlens.simulation.kinds import simulator
+from flawlens.training.cracked import cracked_examples
+from flawlens.training.cutouts import somewhere_in
 from flawlens.training.examples import Example, box_rows
 from flawlens.training.plan import Plan
 
-SIDE = 384
-COUNT = 400
+SIDES = {2: 384, 3: 64}
 COUNT_PER_STEP = 2
 
 
 def simulated_instead(examples: Sequence[Example], plan: Plan) -> tuple[tuple[str, ...], list[Example]]:
     """For images without labels, which are taken to be sound: the simulator's classes, and the new examples."""
     classes = simulator(str(plan.simulate)).classes
+    if plan.simulate == "cracks" and plan.normalise == "air":
+        return classes, cracked_examples(examples, plan, _count(plan))
     pieces = [Piece(index, example.whole) for index, example in enumerate(examples)]
     return classes, [replace(each, origin=None) for each in _impressed(examples, pieces, np.arange(len(classes)), plan)]
 
@@ -71,18 +74,20 @@ def _impressed(
     for piece in pieces:
         by_group.setdefault(examples[piece.index].group, []).append(piece)
     groups = list(by_group.values())
-    count = min(COUNT, COUNT_PER_STEP * plan.steps + 8) if plan.steps else COUNT
+    count = _count(plan)
+    if plan.normalise == "air":
+        examples = [replace(example, standardise=standardiser(example.scan, BY_AIR)) for example in examples]
     with progress_bar() as bar:
         for number in bar.track(range(count), description="Simulating"):
             rng = np.random.default_rng([plan.seed, number])
             group = groups[number * len(groups) // count if len(groups) > count else number % len(groups)]
             piece = group[rng.integers(len(group))]
-            example, window = examples[piece.index], _somewhere_in(piece.window, rng)
-            pixels, kinds = chosen.impress(rng, example.scan.pixels[window], settings)
+            example, window = examples[piece.index], somewhere_in(piece.window, SIDES[plan.axes], rng)
+            pixels, kinds = chosen.impress(rng, np.asarray(example.scan.pixels[window]), settings)
             mask = np.where(kinds > 0, numbers.astype(np.uint8)[kinds], example.mask[window])
             valid = np.ones(mask.shape, bool) if example.valid is None else example.valid[window].copy()
             valid[(kinds > 0) & (mask == 0)] = False
-            real = example.boxes - np.float32([*(side.start for side in window * 2), 0])
+            real = example.boxes - np.float32([*(side.start for side in window[-2:] * 2), 0])
             added = box_rows(boxes_around(kinds) if plan.task == "detect" else ())
             added[:, 4] = numbers[added[:, 4].astype(int)]
             yield replace(
@@ -95,9 +100,8 @@ def _impressed(
             )
 
 
-def _somewhere_in(window: Window, rng: np.random.Generator) -> Window:
-    starts = [int(rng.integers(side.start, max(side.start, side.stop - SIDE) + 1)) for side in window]
-    return tuple(slice(start, min(start + SIDE, side.stop)) for start, side in zip(starts, window, strict=True))
+def _count(plan: Plan) -> int:
+    return min(plan.simulated_count, COUNT_PER_STEP * plan.steps + 8) if plan.steps else plan.simulated_count
 
 
 def _holds(outer: Piece, inner: Piece) -> bool:

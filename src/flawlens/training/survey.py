@@ -63,7 +63,7 @@ def survey(examples: Sequence[Example], classes: Sequence[str]) -> Survey:
         _survey_class(examples, number, areas[:, number] > 0, totals[number] / totals.sum()) if totals[number] else None
         for number in range(1, len(classes))
     ]
-    shorter, longer = np.median([sorted(example.mask.shape) for example in examples], 0).astype(int).tolist()
+    shorter, longer = np.median([sorted(example.mask.shape[-2:]) for example in examples], 0).astype(int).tolist()
     return Survey(per_class, len(examples), (shorter, longer), _survey_exposure(examples))
 
 
@@ -71,9 +71,7 @@ def _survey_class(examples: Sequence[Example], number: int, marked: np.ndarray, 
     examples = list(compress(examples, marked))
     widths, areas, runs = [], [], []
     for example in examples[:: 1 + len(examples) // SURVEYED_IMAGES]:
-        flaw = example.mask == number
-        if example.valid is not None:
-            flaw &= example.valid
+        flaw = _flaw_plane(example, number)
         rows, columns = flaw.any(1), flaw.any(0)
         runs.append(
             [along.mean() > 0.9 and across.mean() < 0.7 for along, across in ((rows, columns), (columns, rows))]
@@ -86,8 +84,23 @@ def _survey_class(examples: Sequence[Example], number: int, marked: np.ndarray, 
         widths.append(2 * np.median(depth[middle]))
         areas.extend(cv2.connectedComponentsWithStats(part)[2][1:, cv2.CC_STAT_AREA])
     running = np.mean(runs, 0) * marked.mean()
-    layer_axis = int(running.argmax()) if running.max() >= 0.9 and len(runs) > 1 else None
+    layer_axis = (
+        int(running.argmax()) if running.max() >= 0.9 and len(runs) > 1 and examples[0].mask.ndim == 2 else None
+    )
     return ClassSurvey(float(share), float(np.median(widths)), float(np.percentile(areas, 5)), layer_axis)
+
+
+def _flaw_plane(example: Example, number: int) -> np.ndarray:
+    """Where a class is marked; in a volume, on a slice that has a usual amount of it."""
+
+    def marked(plane: int | slice) -> np.ndarray:
+        return (example.mask[plane] == number) & (True if example.valid is None else example.valid[plane])
+
+    if example.mask.ndim == 2:
+        return marked(slice(None))
+    counts = np.array([np.count_nonzero(marked(z)) for z in range(len(example.mask))])
+    order = np.argsort(counts)[-np.count_nonzero(counts) :]
+    return marked(order[len(order) // 2])
 
 
 def _survey_exposure(examples: Sequence[Example]) -> Normalisation:

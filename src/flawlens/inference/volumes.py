@@ -1,0 +1,165 @@
+"""Probability maps for a volume, or for a CT slice: on each level of a pyramid, within the specimen."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from flawlens.blocks import Block, Window, is_blank
+from flawlens.errors import ImageError
+from flawlens.filters.specimen import Specimen, find_specimen
+from flawlens.inference.builtin import Filter
+from flawlens.inference.card import ModelCard
+from flawlens.inference.engine import Engine
+from flawlens.inference.normalisation import Standardiser, by_levels, require_channels, standardiser
+from flawlens.inference.prediction import Prediction, network_input
+from flawlens.inference.runtimes import Predictor
+from flawlens.inference.volumes_resampling import covering, elongations, enlarged, reduced, scaled, subdivisions
+from flawlens.scan import Pixels, Scan
+
+FAINTEST = 5
+"""Probabilities up to this, of 255, are stored as 0, so that sound blocks take no room and are skipped later."""
+SHORTEST_LEVEL = 16
+"""On a level with no side this long, a sheet cannot be told from a pore."""
+FILTER_BYTES = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Finder:
+    """`maps` gives (flaw classes, *window) probabilities for a window of a scan."""
+
+    maps: Callable[[Scan, Window], np.ndarray]
+    classes: int
+    stride: int
+    halo: int
+    bytes_per_pixel: float
+
+
+@dataclass(frozen=True, eq=False)
+class Coarser:
+    """The wide flaws that coarser levels found, on a grid whose voxels are `factors` of this level's."""
+
+    probabilities: Pixels
+    factors: tuple[int, ...]
+
+    def add_to(self, maps: np.ndarray, core: Window) -> None:
+        window, factors = (slice(0, len(maps)), *core), (1, *self.factors)
+        source = covering(window, factors, self.probabilities.shape)
+        if not is_blank(self.probabilities, source[1:]) and np.asarray(self.probabilities[source]).any():
+            np.maximum(maps, enlarged(self.probabilities, factors, window).astype(np.uint8), out=maps)
+
+
+def predict_volume(scan: Scan, predictor: Predictor | Filter, card: ModelCard, engine: Engine) -> Prediction:
+    """Grey levels and the specimen are found once for the scan, so the size of the blocks changes nothing."""
+    if not isinstance(predictor, Filter) and len(scan.grid) != card.geometry.axes:
+        raise ImageError(
+            f"{scan.name} is a volume, and the model is for 2D images. Give its slices as images."
+            if card.geometry.axes == 2
+            else f"{scan.name} is a 2D image, and the model is for volumes. Give a volume; "
+            "if this is one of its slices, give their folder with --stack."
+        )
+    require_channels(scan, card.normalisation)
+    specimen = find_specimen(scan.pixels, scan.spacing) if card.normalisation.by_air else None
+    standardise = by_levels(specimen.levels, len(scan.grid)) if specimen else standardiser(scan, card.normalisation)
+    if specimen and isinstance(predictor, Filter):
+        method = predictor.suited_to(specimen.levels, scan.spacing or (1.0,) * len(scan.grid))
+        finder = Finder(partial(_filtered, method), 1, 1, method.halo, FILTER_BYTES)
+    else:
+        geometry = card.geometry
+        growth = math.prod(subdivisions(scan.spacing, len(scan.grid))) if specimen else 1
+        maps = partial(_predicted, predictor, standardise, geometry.stride, specimen is not None)
+        finder = Finder(maps, len(card.classes) - 1, geometry.stride, geometry.halo, geometry.bytes_per_pixel * growth)
+    coarser = _wide_flaws(scan, finder, card.levels[1:], engine, 1)
+    function = partial(_finest_block, scan, finder, coarser, specimen)
+    return Prediction(_stage(engine, "flaws", function, scan, finder, finder.halo), scan.spacing, standardise.doubts)
+
+
+def _stage(engine: Engine, name: str, function: Callable, scan: Scan, finder: Finder, halo: int) -> Pixels:
+    return engine.array(
+        name,
+        function,
+        scan.grid,
+        np.uint8,
+        leading=(finder.classes,),
+        stride=finder.stride,
+        halo=halo,
+        bytes_per_pixel=finder.bytes_per_pixel,
+    )
+
+
+def _wide_flaws(finer: Scan, finder: Finder, levels: tuple[int, ...], engine: Engine, above: int) -> Coarser | None:
+    """`finer` is the scan reduced by `above`. Long voxels are reduced less, so that levels tend towards cubes."""
+    if not levels:
+        return None
+    lengths = elongations(finer.spacing, len(finer.grid))
+    factors = tuple(max(1, round(levels[0] / above / length)) for length in lengths.tolist())
+    grid = [math.ceil(length / factor) for length, factor in zip(finer.grid, factors, strict=True)]
+    if max(grid) < SHORTEST_LEVEL:
+        return None
+    channels = finer.shape[len(grid) :]
+    pixels = engine.array(
+        f"level {levels[0]}",
+        partial(_reduced_block, finer.pixels, (*factors, *[1] * len(channels))),
+        (*grid, *channels),
+        np.float32,
+        bytes_per_pixel=math.prod(factors) * (2 * finer.dtype.itemsize + 4),
+    )
+    scan = replace(finer, pixels=pixels, spacing=tuple((lengths * factors).tolist()))
+    function = partial(_coarse_block, scan, finder, _wide_flaws(scan, finder, levels[1:], engine, levels[0]))
+    halo = finder.halo + max(finder.stride, 2)
+    return Coarser(_stage(engine, f"flaws on level {levels[0]}", function, scan, finder, halo), factors)
+
+
+def _reduced_block(pixels: Pixels, factors: tuple[int, ...], block: Block) -> np.ndarray:
+    return reduced(np.asarray(pixels[scaled(block.core, factors)]), factors)
+
+
+def _coarse_block(scan: Scan, finder: Finder, coarser: Coarser | None, block: Block) -> np.ndarray | None:
+    """What is under three voxels thick here is left to the finer level, which outlines it better."""
+    cross = ndimage.generate_binary_structure(len(scan.grid), 1)[None]
+    thick = ndimage.grey_opening(_as_bytes(finder.maps(scan, block.padded)), footprint=cross, mode="nearest")
+    maps = thick[:, *block.core_in_padded]
+    if coarser:
+        coarser.add_to(maps, block.core)
+    return maps if maps.any() else None
+
+
+def _finest_block(
+    scan: Scan, finder: Finder, coarser: Coarser | None, specimen: Specimen | None, block: Block
+) -> np.ndarray | None:
+    inside = specimen.inside(block.core) if specimen else None
+    if inside is not None and not inside.any():
+        return None
+    maps = _as_bytes(finder.maps(scan, block.padded))[:, *block.core_in_padded]
+    if coarser:
+        coarser.add_to(maps, block.core)
+    if inside is not None:
+        maps = maps * inside
+    return maps if maps.any() else None
+
+
+def _as_bytes(maps: np.ndarray) -> np.ndarray:
+    rows = cv2.convertScaleAbs(maps.reshape(-1, maps.shape[-1]), alpha=255)
+    return cv2.threshold(rows, FAINTEST, 0, cv2.THRESH_TOZERO, dst=rows)[1].reshape(maps.shape)
+
+
+def _filtered(method: Callable[[np.ndarray], np.ndarray], scan: Scan, window: Window) -> np.ndarray:
+    values = np.asarray(scan.pixels[window])
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise ImageError(f"{scan.name} has voxels that are not finite numbers. Fill them in and inspect it again.")
+    return method(values)[None]
+
+
+def _predicted(
+    predictor: Predictor, standardise: Standardiser, stride: int, in_cubes: bool, scan: Scan, window: Window
+) -> np.ndarray:
+    factors = subdivisions(scan.spacing if in_cubes else None, len(window))
+    if max(factors) > 1:
+        scan = replace(scan, pixels=enlarged(scan.pixels, factors, scaled(window, factors)))
+        window = tuple(slice(0, length) for length in scan.grid)
+    maps = predictor(network_input(scan, window, standardise, stride))[0]
+    return reduced(maps[:, *(slice(side.stop - side.start) for side in window)], (1, *factors))

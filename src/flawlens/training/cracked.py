@@ -1,0 +1,89 @@
+"""Examples for a crack model: simulated cracks in pieces of the user's CT scans, and in simulated concrete."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from flawlens.console import progress_bar
+from flawlens.inference.normalisation import CT_RANGE, Standardiser
+from flawlens.inference.volumes_resampling import elongations, enlarged, reduced, scaled, subdivisions
+from flawlens.scan import Scan, pixel_hash
+from flawlens.settings import check
+from flawlens.training.cutouts import somewhere_in
+from flawlens.training.examples import Example
+from flawlens.training.plan import Plan
+
+if TYPE_CHECKING:
+    from flawlens.simulation.background import Background
+
+SIDES = {2: 192, 3: 64}
+CUTS = 6
+"""Examples cut from one background, whose side is 1.5 times theirs."""
+SOUND_SHARE = 0.12
+ELONGATED_SHARE = 0.3
+REDUCTIONS = (1, 1, 1, 1, 2, 4)
+"""The coarser levels of the pyramid show the material too, so the network must know it at those scales."""
+TRIES = 20
+
+
+def cracked_examples(scans: Sequence[Example], plan: Plan, count: int) -> list[Example]:
+    with progress_bar() as bar:
+        return list(bar.track(islice(_endless(scans, plan), count), total=count, description="Simulating"))
+
+
+def _endless(scans: Sequence[Example], plan: Plan) -> Iterator[Example]:
+    from flawlens.filters.specimen import find_specimen
+    from flawlens.simulation.ct import Settings, cracked
+
+    settings = check(Settings, plan.simulation, "The config, under simulation")
+    specimens = [find_specimen(each.scan.pixels, each.scan.spacing) for each in scans]
+    side = max(SIDES[plan.axes], plan.crop)
+    rng = np.random.default_rng(plan.seed)
+    for number in range(10**9):
+        if int((number + 1) * plan.concrete_share) > int(number * plan.concrete_share):
+            background, voxel = _concrete(plan.axes, side * 3 // 2, rng)
+        else:
+            index = rng.integers(len(scans))
+            background, voxel = _piece(scans[index], specimens[index], side * 3 // 2, rng)
+        contrast = background.material - background.air
+        standardise = Standardiser(1, background.material, contrast, axes=plan.axes, bounds=CT_RANGE)
+        for cut in range(CUTS):
+            part = background[somewhere_in(tuple(slice(0, n) for n in background.pixels.shape), side, rng)]
+            if rng.random() < SOUND_SHARE:
+                pixels, mask = part.pixels, np.zeros(part.pixels.shape, np.uint8)
+            else:
+                pixels, mask = cracked(rng, part, settings, voxel=voxel)
+            # A byte a voxel is finer than the noise, and lets thousands of volumes stay in memory.
+            scan = Scan(np.rint(standardise(pixels)[..., 0] * 100 + 150).astype(np.uint8))
+            as_stored = replace(standardise, offset=150, scale=100)
+            name = f"simulated {number}.{cut}"
+            yield Example(f"background {number}", mask, None, name, scan, pixel_hash(scan), standardise=as_stored)
+
+
+def _concrete(axes: int, side: int, rng: np.random.Generator) -> tuple["Background", tuple[float, ...]]:
+    from flawlens.simulation.concrete import concrete
+
+    voxel = (rng.uniform(1, 1.75) if rng.random() < ELONGATED_SHARE else 1.0, *[1.0] * (axes - 1))
+    return concrete(rng, (side,) * axes, voxel=voxel), voxel
+
+
+def _piece(example: Example, specimen, side: int, rng: np.random.Generator) -> tuple["Background", tuple[float, ...]]:
+    """A piece of a scan as some level of the pyramid shows it, with the grey levels of the whole scan."""
+    from flawlens.simulation.background import measured
+
+    scan, axes = example.scan, example.mask.ndim
+    factor = int(rng.choice([each for each in REDUCTIONS if each == 1 or min(scan.grid) >= each * side / 3]))
+    for _ in range(TRIES):
+        window = somewhere_in(example.whole, side * factor, rng)
+        if (inside := specimen.inside(window)).mean() > 0.3:
+            break
+    pixels, inside = (reduced(np.asarray(part), (factor,) * axes) for part in (scan.pixels[window], inside))
+    parts = subdivisions(scan.spacing, axes)
+    window = scaled(tuple(slice(0, n) for n in pixels.shape), parts)
+    pixels, inside = (enlarged(part, parts, window) for part in (pixels, inside))
+    levels = specimen.levels
+    background = replace(measured(pixels), air=levels.air, material=levels.material, inside=inside > 0.5)
+    return background, tuple(elongations(scan.spacing, axes) / parts)
