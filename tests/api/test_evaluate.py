@@ -6,7 +6,7 @@ import pytest
 
 import flawlens
 from flawlens.errors import UsageError
-from flawlens.evaluation.comparison import compare
+from flawlens.evaluation.comparison import compare_masks
 from flawlens.formats.masks import write_image, write_mask
 from flawlens.scan import Scan, pixel_hash
 
@@ -79,7 +79,7 @@ def test_a_data_bar_is_not_scored(dark_model):
     image, mask = edge(0, dark_rows=10)
     mask[50:] = 1
     scan = Scan(image, databar_rows=10)
-    comparison = compare(scan, flawlens.load(dark_model).inspect(scan), mask, None, tolerance=2)
+    comparison = compare_masks(scan, flawlens.load(dark_model).inspect(scan), mask, None, tolerance=2)
     assert comparison.score.confusion.tolist() == [[3200, 0], [0, 800]]
 
 

@@ -11,16 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from flawlens.api.inputs import Job, output_stems
+from flawlens.api.judging import Judge
 from flawlens.console import progress_bar
 from flawlens.errors import FlawlensError, UsageError
-from flawlens.evaluation.comparison import compare
-from flawlens.evaluation.segmentation import TOLERANCE, ImageScore
+from flawlens.evaluation.comparison import Score
 from flawlens.findings import Inspection
 from flawlens.inference.model import Model
 from flawlens.outputs import new_folder
 from flawlens.report.folder import ResultsFolder
 from flawlens.report.inspection import InspectionReport
 from flawlens.report.page import REPORT_FILE
+from flawlens.report.parts import part_rows
 from flawlens.report.records import ImageResult, Record, Results, describe_failure, describe_inspection
 from flawlens.report.views import View
 from flawlens.scan import Scan, pixel_hash
@@ -36,13 +37,13 @@ class _Outcome:
     record: Record
     inspection: Inspection | None = None
     view: View | None = None
-    score: ImageScore | None = None
+    score: Score | None = None
     is_misuse: bool = False
 
 
 @dataclass
 class Batch:
-    """One run over `jobs`. `settings` are only recorded. `assess` turns the finished images into scores.json."""
+    """One run over `jobs`. `settings` are only recorded. `assess` turns images and parts into scores.json."""
 
     model: Model
     jobs: Sequence[Job]
@@ -51,44 +52,56 @@ class Batch:
     probabilities: bool = False
     report: bool = True
     export: str | None = None
-    tolerance: int = TOLERANCE
-    assess: Callable[[list[ImageResult]], dict[str, Any]] = lambda images: {}
+    judge: Judge | None = None
+    assess: Callable[[list[ImageResult], list[Record]], dict[str, Any]] = lambda images, parts: {}
     _folder: ResultsFolder | None = field(default=None, init=False)
     _page: InspectionReport | None = field(default=None, init=False)
 
     def run(self, output: str | Path | None) -> Results:
         """Write the results folder, or without `output` keep everything in memory."""
         thresholds = self.model.thresholds(self.threshold)
+        if self.probabilities and self.model.card.task == "detect":
+            raise UsageError(
+                f"{self.model.folder} is a detector: it gives boxes with scores, and no probability maps. "
+                "Leave out --probabilities; a low --threshold shows the weaker boxes."
+            )
+        rules = self.judge.describe([job.name for job in self.jobs]) if self.judge else None
         if output is None:
             images, records = self._collect()
-            return Results(images, None, None, self.assess(images), records)
+            parts = part_rows(images, rules)
+            return Results(images, parts, None, None, self.assess(images, parts), records)
         output = Path(output)
         try:
             with new_folder(output) as scratch:
-                images, scores = self._write(scratch, thresholds)
+                images, parts, scores = self._write(scratch, thresholds, rules)
         except OSError as error:
             raise UsageError(f"{output} cannot be written ({error.strerror}). Choose another output folder.") from error
-        return Results(images, output, output / REPORT_FILE if self.report else None, scores, [])
+        return Results(images, parts, output, output / REPORT_FILE if self.report else None, scores, [])
 
-    def _write(self, root: Path, thresholds: Sequence[float]) -> tuple[list[ImageResult], dict[str, Any]]:
+    def _write(
+        self, root: Path, thresholds: Sequence[float], rules: Record | None
+    ) -> tuple[list[ImageResult], list[Record], dict[str, Any]]:
         model = self.model
         about = {
             "product_version": __version__,
             "model": str(model.folder),
             "model_hash": model.hash,
+            "task": model.card.task,
             "runtime": model.runtime,
             "classes": model.classes,
             "settings": self.settings | {"thresholds": thresholds},
+            "rules": rules,
         }
         self._folder = ResultsFolder(root, model.classes, probabilities=self.probabilities, export=self.export)
         if self.report:
             self._page = InspectionReport(model.classes, thresholds, image_count=len(self.jobs))
         images, _ = self._collect()
-        scores = self.assess(images)
-        self._folder.finish(about, images, scores)
+        parts = part_rows(images, rules)
+        scores = self.assess(images, parts)
+        self._folder.finish(about, parts, scores)
         if self._page:
-            self._page.write(root / REPORT_FILE, about, model.card.validation, images, scores)
-        return images, scores
+            self._page.write(root / REPORT_FILE, about, model.card.validation, images, parts, scores)
+        return images, parts, scores
 
     def _collect(self) -> tuple[list[ImageResult], list[Record]]:
         """The result of each image, and the records that no folder took."""
@@ -136,11 +149,11 @@ class Batch:
             inspection = self.model.inspect(scan, threshold=self.threshold)
             record = _identity(job) | describe_inspection(scan, inspection, self.model.classes)
             record |= {"file_hash": _file_hash(job.path), "pixel_hash": pixel_hash(scan)}
-            comparison = None
-            if job.read_truth:
-                comparison = compare(scan, inspection, *job.read_truth(), tolerance=self.tolerance)
+            comparison = job.compare(scan, inspection) if job.compare else None
+            if comparison:
                 record["totals"] |= comparison.totals
-            view = self._page.viewer.view(scan, inspection, comparison) if self._page else None
+            judgement = self.judge.decide(record, scan, inspection, comparison) if self.judge else None
+            view = self._page.viewer.view(scan, inspection, comparison, judgement) if self._page else None
             if self._folder:
                 record |= self._folder.write_maps(stem, scan, inspection)
         except Exception as error:

@@ -10,13 +10,18 @@ import numpy as np
 from flawlens import formats
 from flawlens.api.batch import Batch
 from flawlens.api.inputs import Job
+from flawlens.api.judging import GivenRules, Judge
 from flawlens.console import say
-from flawlens.datasets import open_dataset
+from flawlens.datasets import Sample, open_dataset
 from flawlens.datasets.problems import counted, some
 from flawlens.errors import ImageError, UsageError
+from flawlens.evaluation.boxes import summarise_boxes
+from flawlens.evaluation.comparison import Comparison, compare_boxes, compare_masks
 from flawlens.evaluation.segmentation import TOLERANCE, summarise
+from flawlens.findings import Inspection
 from flawlens.inference.model import Model, load
-from flawlens.report.records import ImageResult, Results
+from flawlens.report.records import ImageResult, Record, Results
+from flawlens.scan import Scan
 
 WIDEST_TOLERANCE = 100
 
@@ -31,22 +36,27 @@ def evaluate(
     tolerance: int = TOLERANCE,
     spacing: str | float | Sequence[float] | None = None,
     threshold: float | None = None,
+    rules: GivenRules | None = None,
     magnification: float | None = None,
     report: bool = True,
 ) -> Results:
     """Score a model on a labelled folder, or on (image, mask) arrays. The scores are in `Results.summary`.
 
     `output` gets what `inspect` writes, and scores.json. `listing` names a text file of the images to use.
-    `tolerance` is how far, in pixels, an outline may be off for F1 and for a flaw to count as found.
+    `tolerance` is how far, in pixels, an outline may be off for F1 and for a flaw to count as found in a mask.
+    With `rules`, as for `inspect`, the verdicts are set against those that the labels would give.
     """
     if not 0 <= tolerance <= WIDEST_TOLERANCE:
         raise UsageError(f"The tolerance is a distance of 0 to {WIDEST_TOLERANCE} pixels, not {tolerance}.")
     model = load(model)
+    judge = None if rules is None else Judge(rules, model, threshold)
+    thresholds, detects = model.thresholds(threshold), model.card.task == "detect"
     read = partial(formats.read, spacing=spacing, magnification=magnification)
     dataset = open_dataset(data, listing=listing, labels=labels, legend=model.card.legend or None, read=read)
     source = str(data) if isinstance(data, str | Path) else "the arrays"
-    if dataset.kind != "masks":
-        raise UsageError(f"{source} has no masks or polygons to score this model against. Give a folder that has.")
+    if dataset.kind != "masks" and not (detects and dataset.kind == "boxes"):
+        wanted = "boxes, masks or polygons" if detects else "masks or polygons"
+        raise UsageError(f"{source} has no {wanted} to score this model against. Give a folder that has.")
     if len(dataset.classes) > len(model.classes):
         raise UsageError(
             f"{source} labels the classes {', '.join(dataset.classes)}, but the model knows only "
@@ -54,21 +64,39 @@ def evaluate(
         )
     for note in dataset.notes:
         say(note)
+
+    def compare(sample: Sample, scan: Scan, inspection: Inspection) -> Comparison:
+        if not detects:
+            return compare_masks(scan, inspection, *sample.read_mask(), tolerance=tolerance)
+        valid = sample.read_mask()[1] if dataset.kind == "masks" else None
+        return compare_boxes(scan, inspection, sample.read_boxes(), valid, thresholds)
+
     jobs = [
-        Job(s.name, s.name, s.read, s.path, s.group if s.group != s.name else None, s.read_mask)
+        Job(s.name, s.name, s.read, s.path, s.group if s.group != s.name else None, partial(compare, s))
         for s in dataset.samples
     ]
     settings = {"data": source, "list": listing, "labels": labels, "spacing": spacing, "magnification": magnification}
-    assess = partial(_assess, model, source, dataset.notes)
-    return Batch(model, jobs, settings, threshold, report=report, tolerance=tolerance, assess=assess).run(output)
+    assess = partial(_assess, model, thresholds, source, dataset.notes)
+    return Batch(model, jobs, settings, threshold, report=report, judge=judge, assess=assess).run(output)
 
 
-def _assess(model: Model, source: str, label_notes: list[str], images: list[ImageResult]) -> dict[str, Any]:
+def _assess(
+    model: Model,
+    thresholds: Sequence[float],
+    source: str,
+    label_notes: list[str],
+    images: list[ImageResult],
+    parts: list[Record],
+) -> dict[str, Any]:
     scored = [(image, image.comparison) for image in images if image.comparison]
     if not scored:
         raise ImageError(f"No image of {source} could be scored. The first: {images[0].error}")
     groups = [image.part or image.name for image, _ in scored]
-    summary = summarise([score for _, score in scored], model.classes, groups=groups)
+    scores: list[Any] = [score for _, score in scored]
+    if model.card.task == "detect":
+        summary = summarise_boxes(scores, model.classes, thresholds, groups=groups)
+    else:
+        summary = summarise(scores, model.classes, groups=groups)
     trained_on = set(model.card.data_hashes.values())
     seen = [image.name for image, _ in scored if image.pixel_hash in trained_on]
     unscored = {image.name: image.error for image in images if not image.comparison}

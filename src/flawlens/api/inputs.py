@@ -11,6 +11,8 @@ import numpy as np
 
 from flawlens.console import say
 from flawlens.errors import UsageError
+from flawlens.evaluation.comparison import Comparison
+from flawlens.findings import Inspection
 from flawlens.formats.discovery import find_images
 from flawlens.report.records import RESULTS_FILE
 from flawlens.scan import Scan
@@ -27,7 +29,7 @@ class Job:
     read: Callable[[], Scan]
     path: Path | None = None
     part: str | None = None
-    read_truth: Callable[[], tuple[np.ndarray, np.ndarray | None]] | None = None
+    compare: Callable[[Scan, Inspection], Comparison] | None = None
 
 
 def gather(inputs: Input | Sequence[Input], read: Callable[[Input], Scan], *, stack: bool) -> list[Job]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from flawlens import formats
 from flawlens.api.batch import Batch
 from flawlens.api.inputs import Input, gather
+from flawlens.api.judging import GivenRules, Judge
 from flawlens.errors import UsageError
 from flawlens.inference.model import Model, load
 from flawlens.report.records import Results
@@ -19,6 +20,7 @@ def inspect(
     *,
     spacing: str | float | Sequence[float] | None = None,
     threshold: float | None = None,
+    rules: GivenRules | None = None,
     stack: bool = False,
     magnification: float | None = None,
     raw_shape: str | Sequence[int] | None = None,
@@ -32,6 +34,7 @@ def inspect(
     Without `output` nothing is written, and each entry of `Results.images` keeps its mask and probability maps.
     An image that cannot be inspected gets the verdict "error"; it never stops the batch.
 
+    `rules` is a TOML file, or a mapping like its content, whose limits accept or reject each image and part.
     `probabilities` also writes the maps behind the masks. `export` is "coco" or "labelme", for correcting the masks
     in a labelling tool. The reading options are those of `flawlens.read`.
     """
@@ -44,8 +47,17 @@ def inspect(
         "raw_shape": raw_shape,
         "raw_dtype": raw_dtype,
     }
+    model = load(model)
+    judge = None if rules is None else Judge(rules, model, threshold)
     jobs = gather(inputs, partial(formats.read, **reading), stack=stack)  # type: ignore[arg-type]
     batch = Batch(
-        load(model), jobs, reading, threshold=threshold, probabilities=probabilities, report=report, export=export
+        model,
+        jobs,
+        reading,
+        threshold=threshold,
+        probabilities=probabilities,
+        report=report,
+        export=export,
+        judge=judge,
     )
     return batch.run(output)

@@ -3,9 +3,10 @@ from typing import Annotated
 
 import typer
 
-from flawlens.cli.inspect import ModelArgument, ReportOption, ResultsOption, ThresholdOption, conclude
+from flawlens.cli.inspect import ModelArgument, ReportOption, ResultsOption, ThresholdOption
 from flawlens.cli.labelling import LabelsOption, ListOption
 from flawlens.cli.reading import MagnificationOption, SpacingOption
+from flawlens.cli.verdicts import RulesOption, conclude
 
 
 def command(
@@ -19,6 +20,7 @@ def command(
     ] = 2,
     spacing: SpacingOption = None,
     threshold: ThresholdOption = None,
+    rules: RulesOption = None,
     magnification: MagnificationOption = None,
     report: ReportOption = True,
 ) -> None:
@@ -35,8 +37,13 @@ def command(
         tolerance=tolerance,
         spacing=spacing,
         threshold=threshold,
+        rules=rules,
         magnification=magnification,
         report=report,
     )
     summary = results.summary
-    conclude(results, "\n".join([f"Scored on {summary['basis']}", describe(summary), *summary["warnings"]]))
+    conclude(
+        results,
+        "\n".join([f"Scored on {summary['basis']}", describe(summary), *summary["warnings"]]),
+        with_rejects=False,
+    )

@@ -1,13 +1,10 @@
-from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from flawlens.cli.reading import MagnificationOption, RawDtypeOption, RawShapeOption, SpacingOption, StackOption
-
-if TYPE_CHECKING:
-    from flawlens.report.records import Results
+from flawlens.cli.verdicts import RulesOption, conclude, tally
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="The folder that `flawlens train` wrote.")]
 ResultsOption = Annotated[
@@ -15,11 +12,9 @@ ResultsOption = Annotated[
 ]
 ThresholdOption = Annotated[
     float | None,
-    typer.Option(metavar="P", help="Probability above which a pixel is a flaw, instead of the model's own."),
+    typer.Option(metavar="P", help="Score from which a pixel or a box is a flaw, instead of the model's own."),
 ]
 ReportOption = Annotated[bool, typer.Option("--report/--no-report", help="Write report.html.")]
-
-MOST_MESSAGES = 10
 
 
 def command(
@@ -28,6 +23,7 @@ def command(
     output: ResultsOption,
     spacing: SpacingOption = None,
     threshold: ThresholdOption = None,
+    rules: RulesOption = None,
     stack: StackOption = False,
     magnification: MagnificationOption = None,
     raw_shape: RawShapeOption = None,
@@ -51,6 +47,7 @@ def command(
         output,
         spacing=spacing,
         threshold=threshold,
+        rules=rules,
         stack=stack,
         magnification=magnification,
         raw_shape=raw_shape,
@@ -59,20 +56,5 @@ def command(
         report=report,
         export=export,
     )
-    verdicts = Counter(image.verdict for image in results.images)
     findings = sum(image.totals.get("findings", 0) for image in results.images)
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-    conclude(results, f"{counted(len(results.images), 'image')} ({tally}), {counted(findings, 'finding')}.")
-
-
-def conclude(results: "Results", outcome: str) -> None:
-    """Name the images that need attention, print `outcome` and where the results are, and set the exit status."""
-    problems = [f"Error: {image.error}" for image in results.errors]
-    problems += [f"Review {image.name}: {image.reason}" for image in results.images if image.reason]
-    for problem in problems[:MOST_MESSAGES]:
-        typer.echo(problem, err=True)
-    if len(problems) > MOST_MESSAGES:
-        typer.echo(f"{len(problems) - MOST_MESSAGES} more are in images.csv.", err=True)
-    typer.echo(outcome)
-    typer.echo(f"Report: {results.report}" if results.report else f"Results: {results.folder}")
-    raise typer.Exit(1 if results.errors else 0)
+    conclude(results, f"{tally((image.verdict for image in results.images), 'image')}, {counted(findings, 'finding')}.")

@@ -23,17 +23,22 @@ def hit_rule(tolerance: int) -> str:
 class Matching:
     """How one class fared in one image. Areas are in pixels; boxes are rows of (*start, *stop) in axis order.
 
-    `true_areas`, `called_areas` and `found` have an entry per true flaw. A call over several flaws shares its area
-    between them. `near_truth` counts called pixels within the tolerance of a flaw, and `near_calls` the reverse.
+    `true_areas`, `called_areas`, `true_boxes` and `found` have an entry per true flaw. A call over several flaws
+    shares its area between them. `near_truth` counts called pixels within the tolerance of a flaw, and `near_calls`
+    the reverse.
     """
 
     true_areas: np.ndarray
     called_areas: np.ndarray
+    true_boxes: np.ndarray
     found: np.ndarray
-    missed_boxes: np.ndarray
     false_boxes: np.ndarray
     near_truth: int
     near_calls: int
+
+    @property
+    def missed_boxes(self) -> np.ndarray:
+        return self.true_boxes[~self.found]
 
 
 def match(called: np.ndarray, true: np.ndarray, *, tolerance: int, labelled: int) -> Matching:
@@ -71,7 +76,7 @@ def match(called: np.ndarray, true: np.ndarray, *, tolerance: int, labelled: int
         true_areas=flaw_areas,
         called_areas=np.bincount(flaw, portions, len(flaw_areas)),
         found=found,
-        missed_boxes=flaw_boxes[~found] + corner,
+        true_boxes=flaw_boxes + corner,
         false_boxes=call_boxes[share < LEAST_SHARE] + corner,
         near_truth=int(on_target.sum()),
         near_calls=int(reached.sum()),

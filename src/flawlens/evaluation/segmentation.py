@@ -24,6 +24,7 @@ class ImageScore:
 
     `band_widths` maps the class number of each true band to its (true, predicted) mean width, in mm when `spacing`
     is known and else in pixels. The predicted width is None when the model found no band.
+    `true_lengths` are those of the flaws of each matching, in the same unit.
     """
 
     confusion: np.ndarray
@@ -31,6 +32,7 @@ class ImageScore:
     tolerance: int
     spacing: Spacing | None = None
     band_widths: Mapping[int, tuple[float, float | None]] = field(default_factory=dict)
+    true_lengths: Sequence[np.ndarray] = ()
 
 
 def score_image(

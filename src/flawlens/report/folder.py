@@ -12,7 +12,7 @@ from flawlens.errors import UsageError
 from flawlens.findings import Band, Inspection
 from flawlens.formats.masks import write_image, write_mask
 from flawlens.formats.tables import write_table
-from flawlens.report.records import RESULTS_FILE, ImageResult, Record, part_rows
+from flawlens.report.records import RESULTS_FILE, Record
 from flawlens.scan import Scan
 
 FORMAT_VERSION = 1
@@ -30,7 +30,6 @@ class ResultsFolder:
         self._root, self._classes, self._probabilities, self._export = root, classes, probabilities, export
         self._spool = root / "records.unfinished"
         self._spool.touch()
-        (root / "masks").mkdir()
         # Which columns exist is known only at the end: a batch may mix images with and without a pixel size.
         self._columns = {
             "totals": {},
@@ -44,8 +43,10 @@ class ResultsFolder:
 
     def write_maps(self, stem: str, scan: Scan, inspection: Inspection) -> Record:
         """Write the files of one image; gives their paths inside the folder, for its record."""
-        files: Record = {"mask": f"masks/{stem}.png"}
-        write_mask(self._path(files["mask"]), inspection.mask, spacing=inspection.spacing)
+        files: Record = {}
+        if inspection.mask is not None:
+            files["mask"] = f"masks/{stem}.png"
+            write_mask(self._path(files["mask"]), inspection.mask, spacing=inspection.spacing)
         if self._probabilities:
             for number, plane in enumerate(inspection.probabilities, start=1):
                 path = self._class_path("probabilities", number, f"{stem}.png")
@@ -64,9 +65,9 @@ class ResultsFolder:
         with self._spool.open("a", encoding="utf-8") as spool:
             spool.write(_json(record) + "\n")
 
-    def finish(self, about: Record, images: Sequence[ImageResult], scores: dict[str, Any]) -> None:
-        parts = part_rows(images)
-        columns = [*IMAGE_COLUMNS, *(["part"] if parts else []), *self._columns["totals"], "mask"]
+    def finish(self, about: Record, parts: list[Record], scores: dict[str, Any]) -> None:
+        columns = [*IMAGE_COLUMNS, *["rule"] * bool(about["rules"]), *["part"] * bool(parts), *self._columns["totals"]]
+        columns += ["mask"] * (about["task"] != "detect")
         self._write_table("images.csv", columns, (record | record["totals"] for record in self._records()))
         self._write_table("findings.csv", self._columns["findings"], self._rows("findings"))
         if len(self._columns["bands"]) > 2:
@@ -115,12 +116,13 @@ class ResultsFolder:
         else:
             name = f"{folder}/{stem}{'.png' if scan.dtype == np.uint8 else '.tif'}"
             write_image(self._path(name), np.asarray(scan), spacing=scan.spacing)
-        if self._export == "coco":
-            self._coco.add(name.removeprefix("coco/"), inspection.mask)
-        else:
-            from flawlens.formats.labels.export import write_labelme
+        from flawlens.formats.labels.export import Boxes, write_labelme
 
-            write_labelme(self._path(f"labelme/{stem}.json"), self._root / name, inspection.mask, self._classes)
+        labels = Boxes(inspection.findings, scan.grid) if inspection.mask is None else inspection.mask
+        if self._export == "coco":
+            self._coco.add(name.removeprefix("coco/"), labels)
+        else:
+            write_labelme(self._path(f"labelme/{stem}.json"), self._root / name, labels, self._classes)
         return name
 
 

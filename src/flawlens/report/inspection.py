@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from flawlens.evaluation.wording import caveats, score_table, stated
 from flawlens.report import charts
+from flawlens.report.gallery import Gallery
+from flawlens.report.judgements import page_context
 from flawlens.report.page import write_page
 from flawlens.report.pictures import css_colour
-from flawlens.report.records import ImageResult, Record, part_rows
+from flawlens.report.records import ImageResult, Record
 from flawlens.report.views import MOST_PICTURES, View, Viewer
 
 MOST_FINDINGS = 20_000
@@ -48,12 +49,14 @@ class InspectionReport:
         self._areas: dict[str, dict[str, array]] = defaultdict(lambda: {name: array("d") for name in self._colours})
         self._notes: Counter[str] = Counter()
         self._spacings: Counter[tuple[float, ...] | None] = Counter()
+        self._gallery = Gallery()
         self._count = 0
 
     def add(self, record: Record, view: View | None) -> None:
         index, self._count = self._count, self._count + 1
         if view is None:
             return
+        self._gallery.add(record["image"], record["part"], view.pop("gallery"))
         area = "area_mm2" if record["spacing_mm"] else "area_px"
         for finding in record["findings"]:
             self._areas[area][finding["class"]].append(finding[area])
@@ -64,13 +67,19 @@ class InspectionReport:
         largest = heapq.nlargest(self._findings_per_image, record["findings"], key=lambda finding: finding[area])
         totals = record["totals"]
         faults = totals.get("missed", 0) + totals.get("false_calls", 0)
-        urgency = (record["verdict"] == "review", faults, totals["area_percent"], -index)
+        urgency = (record["verdict"] == "review", record["verdict"] == "reject", faults, totals["area_percent"], -index)
         shown = _Shown(urgency, index, view, tuple(next(iter(largest), ())), [tuple(f.values()) for f in largest])
         keep = heapq.heappush if len(self._shown) < MOST_PICTURES else heapq.heappushpop
         keep(self._shown, shown)
 
     def write(
-        self, path: Path, about: Record, validation: Record, images: Sequence[ImageResult], scores: Record
+        self,
+        path: Path,
+        about: Record,
+        validation: Record,
+        images: Sequence[ImageResult],
+        parts: list[Record],
+        scores: Record,
     ) -> None:
         shown = sorted(self._shown, key=lambda image: image.index)
         # Every image's largest finding comes first, then every second largest, so that the cut spares small images.
@@ -83,7 +92,7 @@ class InspectionReport:
             "images": _table(_image_row(index, image) for index, image in enumerate(images)),
             "findings": _table(sorted(findings, key=lambda finding: finding["image"])),
             "bands": _table(self._bands),
-            "parts": _table(part_rows(images)),
+            "parts": _table(parts),
         }
         write_page(
             path,
@@ -101,8 +110,7 @@ class InspectionReport:
             shown=shown,
             tables=tables,
             data={"classes": about["classes"], "colours": self._colours, "names": [image.name for image in images]},
-            scores=scores and scores | {"table": score_table(scores), "caveats": caveats(scores)},
-            stated=stated,
+            **page_context(about, validation, images, scores, self._gallery),
         )
 
     def _class_rows(self, images: Sequence[ImageResult]) -> list[Record]:
@@ -152,7 +160,7 @@ class InspectionReport:
 
 
 def _image_row(index: int, image: ImageResult) -> Record:
-    wanted = ("findings", *AREA_UNITS, "area_percent", "iou", "found", "missed", "false_calls")
+    wanted = ("findings", *AREA_UNITS, "area_percent", "iou", "found", "missed", "false_calls", "verdict_by_labels")
     return (
         {"number": index + 1, "image": index, "verdict": image.verdict, "part": image.part}
         | {"class": image.class_name, "score": image.score}

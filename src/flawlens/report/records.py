@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from flawlens.evaluation.segmentation import ImageScore
+from flawlens.evaluation.comparison import Score
 from flawlens.findings import Finding, Inspection
 from flawlens.scan import Scan
 
@@ -30,14 +29,15 @@ class ImageResult:
     score: float | None
     error: str | None
     reason: str | None
+    rule: str | None
     part: str | None
     totals: dict[str, Any]
     pixel_hash: str | None = field(repr=False)
     inspection: Inspection | None = field(repr=False)
-    comparison: ImageScore | None = field(repr=False)
+    comparison: Score | None = field(repr=False)
 
     @classmethod
-    def of(cls, record: Record, inspection: Inspection | None, comparison: ImageScore | None) -> "ImageResult":
+    def of(cls, record: Record, inspection: Inspection | None, comparison: Score | None) -> "ImageResult":
         return cls(
             record["image"],
             record["verdict"],
@@ -45,6 +45,7 @@ class ImageResult:
             record["score"],
             record["error"],
             record["reason"],
+            record.get("rule"),
             record["part"],
             record["totals"],
             record.get("pixel_hash"),
@@ -55,9 +56,13 @@ class ImageResult:
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """What `inspect` and `evaluate` return. `summary` holds the scores of an evaluation, and is otherwise empty."""
+    """What `inspect` and `evaluate` return. `summary` holds the scores of an evaluation, and is otherwise empty.
+
+    `parts` are the rows of parts.csv.
+    """
 
     images: list[ImageResult] = field(repr=False)
+    parts: list[Record] = field(repr=False)
     folder: Path | None
     report: Path | None
     summary: dict[str, Any] = field(repr=False)
@@ -80,7 +85,7 @@ def describe_inspection(scan: Scan, inspection: Inspection, classes: Sequence[st
     Without findings the class is the background, and the score is the highest probability of any flaw.
     """
     counts = np.bincount([finding.class_number for finding in inspection.findings], minlength=len(classes))
-    pixels = {number: int(np.count_nonzero(inspection.mask == number)) for number in range(1, len(classes))}
+    pixels = {number: _covered(inspection, number) for number in range(1, len(classes))}
     main = max(pixels, key=pixels.__getitem__) if inspection.findings else 0
     scores = [finding.score for finding in inspection.findings if finding.class_number == main]
 
@@ -100,7 +105,7 @@ def describe_inspection(scan: Scan, inspection: Inspection, classes: Sequence[st
     return {
         "verdict": "review" if inspection.doubts else "measured",
         "class": classes[main],
-        "score": round(max(scores) if scores else int(inspection.probabilities.max()) / 255, 4),
+        "score": round(max(scores) if scores else _highest_score(inspection), 4),
         "error": None,
         "reason": "; ".join(inspection.doubts) or None,
         "shape": scan.grid,
@@ -110,6 +115,19 @@ def describe_inspection(scan: Scan, inspection: Inspection, classes: Sequence[st
         "findings": [_finding_row(finding, classes) for finding in inspection.findings],
         "bands": [{"class": classes[band.class_number]} | _tidy(band.measures) for band in inspection.bands],
     }
+
+
+def _covered(inspection: Inspection, number: int) -> int:
+    if inspection.mask is not None:
+        return int(np.count_nonzero(inspection.mask == number))
+    boxes = (box for box in inspection.findings if box.class_number == number)
+    return sum(math.prod(stop - start for start, stop in zip(box.start, box.stop, strict=True)) for box in boxes)
+
+
+def _highest_score(inspection: Inspection) -> float:
+    if inspection.probabilities is not None:
+        return int(inspection.probabilities.max()) / 255
+    return max((box.score for box in inspection.candidates), default=0)
 
 
 def describe_failure(message: str) -> Record:
@@ -130,27 +148,3 @@ def _tidy(measures: Mapping[str, float]) -> Record:
         key: value if isinstance(value, int) else float(f"{value:.9g}") if math.isfinite(value) else None
         for key, value in measures.items()
     }
-
-
-def part_rows(images: Sequence[ImageResult]) -> list[Record]:
-    """One verdict per part: the worst of its views. An image in no group is a part of its own."""
-    if not any(image.part for image in images):
-        return []
-    parts = defaultdict(list)
-    for image in images:
-        parts[image.part or image.name].append(image)
-    rows = []
-    for part, views in parts.items():
-        clearest = max(views, key=lambda view: (view.totals.get("findings", 0) > 0, view.score or 0))
-        rows.append(
-            {
-                "part": part,
-                "verdict": max((view.verdict for view in views), key=("measured", "review", "error").index),
-                "class": clearest.class_name,
-                "score": clearest.score,
-                "images": len(views),
-                "errors": sum(view.verdict == "error" for view in views),
-                "findings": sum(view.totals.get("findings", 0) for view in views),
-            }
-        )
-    return rows

@@ -12,13 +12,13 @@ import numpy as np
 from flawlens.blocks import Window
 from flawlens.evaluation.comparison import Comparison
 from flawlens.findings import Band, Inspection
-from flawlens.report import charts
+from flawlens.measure.rules.verdicts import Judgement
+from flawlens.report import charts, gallery
+from flawlens.report.marks import Mark, extent, outlines, singled_out
 from flawlens.report.pictures import css_colour, data_uri, scaled, shrink, shrink_marks, stencil, viewable
 from flawlens.scan import Scan
 
 View = dict[str, Any]
-Mark = tuple[str, int, int, int, int, int]
-"""Kind ("finding", "missed" or "false"), class number, x_min, y_min, x_max, y_max."""
 
 PAGE_PIXELS = 64_000_000
 MOST_PICTURES = 1000
@@ -26,7 +26,6 @@ LARGEST_PICTURE = 4_200_000
 # Browsers refuse longer pictures.
 LONGEST_SIDE = 16_000
 CLOSE_UP_SIDES = (48, 256)
-MOST_MARKS = 100
 
 
 @dataclass(frozen=True)
@@ -37,14 +36,16 @@ class Viewer:
     thresholds: Sequence[float]
     image_count: int
 
-    def view(self, scan: Scan, inspection: Inspection, comparison: Comparison | None) -> View:
+    def view(
+        self, scan: Scan, inspection: Inspection, comparison: Comparison | None, judgement: Judgement | None
+    ) -> View:
         budget = min(PAGE_PIXELS // min(self.image_count, MOST_PICTURES), LARGEST_PICTURE)
         scale = min(1, math.sqrt(budget / math.prod(scan.grid)), LONGEST_SIDE / max(scan.grid))
         scale = 1 if scale > 0.9 else scale  # Resampling would blur more than it saves.
         photo = viewable(np.asarray(scan))
         windows = [(tuple(slice(0, length) for length in scan.grid), scale)]
 
-        faults = _faults(comparison) if comparison else []
+        faults = singled_out(comparison, judgement)
         close_ups: list[dict[str, Any]] = []
         spent = 0
         for mark in _worth_a_look(inspection, faults, 12 if self.image_count <= 200 else 4):
@@ -60,6 +61,8 @@ class Viewer:
             "spacing": inspection.spacing,
             "pictures": [self._layers(photo, inspection, comparison, *window) for window in windows],
             "faults": faults,
+            **outlines(inspection, comparison, judgement),
+            "gallery": gallery.tiles(scan, comparison.faults, self.image_count) if comparison else [],
             "closeUps": close_ups,
             "profile": self._profile(inspection.bands, comparison.true_bands if comparison else []),
         }
@@ -69,23 +72,26 @@ class Viewer:
     ) -> dict[str, Any]:
         size = scaled(photo[window].shape, scale)
 
-        def by_class(mask: np.ndarray) -> dict[int, str]:
+        def by_class(mask: np.ndarray | None) -> dict[int, str]:
+            if mask is None:
+                return {}
             small = shrink_marks(mask[window], size)
             return {n: stencil(marked) for n in range(1, len(self.classes)) if (marked := small == n).any()}
 
-        maps = [shrink_marks(plane[window], size) for plane in inspection.probabilities]
-        uncertain = [
-            cv2.inRange(plane, round(127.5 * threshold), round(127.5 * (1 + threshold)))  # type: ignore[call-overload]
-            for plane, threshold in zip(maps, self.thresholds, strict=True)
-        ]
         layers = {
             "box": _box(window),
             "photo": data_uri(shrink(photo[window], size), quality=90 if scale == 1 else 70),
-            "probability": data_uri(np.maximum.reduce(maps), quality=60),
-            "uncertain": stencil(np.maximum.reduce(uncertain) > 0),
             "called": by_class(inspection.mask),
             "truth": by_class(comparison.truth) if comparison else {},
         }
+        if inspection.probabilities is not None:
+            maps = [shrink_marks(plane[window], size) for plane in inspection.probabilities]
+            uncertain = [
+                cv2.inRange(plane, round(127.5 * threshold), round(127.5 * (1 + threshold)))  # type: ignore[call-overload]
+                for plane, threshold in zip(maps, self.thresholds, strict=True)
+            ]
+            layers["probability"] = data_uri(np.maximum.reduce(maps), quality=60)
+            layers["uncertain"] = stencil(np.maximum.reduce(uncertain) > 0)
         if comparison and comparison.valid is not None:
             layers["unlabelled"] = stencil(shrink_marks(comparison.valid[window], size) == 0)
         return layers
@@ -109,34 +115,19 @@ class Viewer:
         )
 
 
-def _faults(comparison: Comparison) -> list[Mark]:
-    """The largest missed flaws and false calls."""
-    marks = (
-        (kind, number, x0, y0, x1, y1)
-        for number, matching in enumerate(comparison.score.matchings, start=1)
-        for kind, boxes in (("missed", matching.missed_boxes), ("false", matching.false_boxes))
-        for y0, x0, y1, x1 in boxes.tolist()
-    )
-    return heapq.nlargest(MOST_MARKS, marks, key=_extent)
-
-
 def _worth_a_look(inspection: Inspection, faults: Sequence[Mark], count: int) -> list[Mark]:
     """The largest of the marks that are too small to judge in the whole picture; half of them faults, if any."""
     small = CLOSE_UP_SIDES[1] * 2 / 3
-    chosen = [mark for mark in faults if _extent(mark) <= small][: count // 2]
+    chosen = [mark for mark in faults if extent(mark) <= small][: count // 2]
     shown = {mark[1:] for mark in chosen}
     findings: Any = (("finding", f.class_number, *f.start[::-1], *f.stop[::-1]) for f in inspection.findings)
-    others = (mark for mark in findings if _extent(mark) <= small and mark[1:] not in shown)
-    return chosen + heapq.nlargest(count - len(chosen), others, key=_extent)
-
-
-def _extent(mark: Mark) -> int:
-    return max(mark[4] - mark[2], mark[5] - mark[3])
+    others = (mark for mark in findings if extent(mark) <= small and mark[1:] not in shown)
+    return chosen + heapq.nlargest(count - len(chosen), others, key=extent)
 
 
 def _around(mark: Mark, grid: Sequence[int]) -> Window:
     """A square with the mark in its middle, moved where needed to lie inside the image."""
-    side = max(CLOSE_UP_SIDES[0], _extent(mark) * 3 // 2)
+    side = max(CLOSE_UP_SIDES[0], extent(mark) * 3 // 2)
     middles = ((mark[3] + mark[5]) // 2, (mark[2] + mark[4]) // 2)
     starts = [max(0, min(middle - side // 2, length - side)) for middle, length in zip(middles, grid, strict=True)]
     return tuple(slice(start, min(start + side, length)) for start, length in zip(starts, grid, strict=True))

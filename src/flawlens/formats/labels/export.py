@@ -1,16 +1,17 @@
-"""Write masks as COCO or LabelMe, for people to correct in their own tool. Both read back to the same pixels."""
+"""Write masks or boxes as COCO or LabelMe, for people to correct in their own tool. Both read back unchanged."""
 
 import base64
 import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from flawlens.errors import UsageError
+from flawlens.findings import Finding
 from flawlens.formats.labels.annotation import MAX_POINTS, Shape
 from flawlens.formats.labels.labelme import OWN_KEY
 from flawlens.formats.labels.raster import paint
@@ -21,8 +22,19 @@ Region = tuple[int, np.ndarray, np.ndarray]
 """Class number, the (x, y) of a rectangle's corner, and the region's pixels in that rectangle."""
 
 
-def write_labelme(path: str | Path, image_path: str | Path, mask: np.ndarray, classes: Sequence[str]) -> None:
-    """Write a polygon around each flaw, and one labelled _background_ for each hole."""
+class Boxes(NamedTuple):
+    """A detector's findings, in an image of `shape`."""
+
+    findings: Sequence[Finding]
+    shape: tuple[int, ...]
+
+
+def _labelme_shapes(mask: np.ndarray | Boxes, classes: Sequence[str]) -> list[dict[str, Any]]:
+    if isinstance(mask, Boxes):
+        return [
+            _labelme_shape(classes[box.class_number], "rectangle", np.array([box.start, box.stop])[:, ::-1])
+            for box in mask.findings
+        ]
     names = ["_background_", *classes[1:]]
     # The largest come first, so that a flaw inside another's hole is drawn over it.
     polygons = [
@@ -38,10 +50,15 @@ def write_labelme(path: str | Path, image_path: str | Path, mask: np.ndarray, cl
         shapes.append(
             _labelme_shape(names[number - 1], "mask", np.array([corner, corner + pixels.shape[::-1] - 1]), png)
         )
+    return shapes
+
+
+def write_labelme(path: str | Path, image_path: str | Path, mask: np.ndarray | Boxes, classes: Sequence[str]) -> None:
+    """Write a rectangle for each box, or a polygon around each flaw and one labelled _background_ for each hole."""
     document = {
         "version": "5.5.0",
         "flags": {},
-        "shapes": shapes,
+        "shapes": _labelme_shapes(mask, classes),
         "imagePath": Path(os.path.relpath(image_path, Path(path).parent)).as_posix(),
         "imageData": None,
         "imageHeight": mask.shape[0],
@@ -52,15 +69,19 @@ def write_labelme(path: str | Path, image_path: str | Path, mask: np.ndarray, cl
 
 
 class CocoWriter:
-    """Collects an annotation per flaw: a polygon, or a run-length mask for a flaw with holes."""
+    """Collects an annotation per flaw: a box, a polygon, or a run-length mask for a flaw with holes."""
 
     def __init__(self, classes: Sequence[str]) -> None:
         self._classes = classes
         self._entries: list[tuple[str, tuple[int, ...], list[dict[str, Any]]]] = []
 
-    def add(self, name: str, mask: np.ndarray) -> None:
+    def add(self, name: str, mask: np.ndarray | Boxes) -> None:
         """May be called from several threads."""
-        self._entries.append((name, mask.shape, [_coco_annotation(region, mask.shape) for region in _regions(mask)]))
+        if isinstance(mask, Boxes):
+            flaws = list(map(_coco_box, mask.findings))
+        else:
+            flaws = [_coco_annotation(region, mask.shape) for region in _regions(mask)]
+        self._entries.append((name, mask.shape, flaws))
 
     def write(self, path: str | Path) -> None:
         images: list[dict[str, Any]] = []
@@ -125,6 +146,11 @@ def _coco_annotation(region: Region, grid: tuple[int, ...]) -> dict[str, Any]:
         "bbox": [*corner.tolist(), *pixels.shape[::-1]],
         "iscrowd": 0,
     }
+
+
+def _coco_box(box: Finding) -> dict[str, Any]:
+    (top, left), (height, width) = box.start, np.subtract(box.stop, box.start).tolist()
+    return {"category_id": box.class_number, "area": height * width, "bbox": [left, top, width, height], "iscrowd": 0}
 
 
 def _labelme_shape(label: str, kind: str, points: np.ndarray, png: str | None = None) -> dict[str, Any]:

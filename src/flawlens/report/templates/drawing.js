@@ -89,6 +89,28 @@ class Drawing {
     context.restore();
   }
 
+  /** A detector's boxes, the labelled ones, and the zones of the rules. */
+  outlines({ boxes = [], trueBoxes = [], zones = [] }, colourOf) {
+    const { context, density } = this;
+    const trace = (corners, colour, dashes = []) => {
+      const path = new Path2D(`M${corners.map((corner) => this.place([...corner, 0, 0]).slice(0, 2)).join("L")}z`);
+      context.setLineDash(dashes.map((length) => length * density));
+      Object.assign(context, { strokeStyle: colour, lineWidth: 1.3 * density });
+      context.stroke(path);
+    };
+    const around = ([, left, top, right, bottom]) => [[left, top], [right, top], [right, bottom], [left, bottom]];
+    context.save();
+    Object.assign(context, { font: `${12 * density}px system-ui, sans-serif`, fillStyle: themed("zone"), shadowColor: "#000", shadowBlur: 2 });
+    for (const [name, corners] of zones) {
+      trace(corners, themed("zone"), [7, 4]);
+      const [x, y] = this.place([...corners[0], 0, 0]);
+      context.fillText(name, x + 5 * density, y + 14 * density);
+    }
+    for (const box of trueBoxes) trace(around(box), themed("truth"), [3, 2]);
+    for (const box of boxes) trace(around(box), colourOf(box[0]));
+    context.restore();
+  }
+
   /** A ring around a small box, or a frame around a large one. */
   mark([left, top, right, bottom], colour) {
     const { context, density } = this;

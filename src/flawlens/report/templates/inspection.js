@@ -3,7 +3,7 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const BOX = ["x_min", "y_min", "x_max", "y_max"];
-const TONES = { review: "warning", error: "error" };
+const TONES = { review: "warning", error: "error", reject: "error", accept: "good" };
 
 const tables = Object.fromEntries(Object.entries(data.tables).map(([name, { keys, headings, rows }]) => [name, {
   columns: keys.map((key, at) => ({ key, heading: headings[at] })).filter(({ key }) => ![...BOX, "remark"].includes(key)),
@@ -38,6 +38,7 @@ function drawPicture() {
   const pictures = camera.zoom > Math.max(whole.zoom, view.scale) ? view.pictures : view.pictures.slice(0, 1);
   pictures.forEach((layers) => drawing.picture(layers, mode, colourOf));
   if (mode === "overlay") {
+    drawing.outlines(view, colourOf);
     const tiny = viewer.findings.filter((f) => Math.max(f.x_max - f.x_min, f.y_max - f.y_min) * camera.zoom < 5);
     if (tiny.length <= 60) tiny.forEach((finding) => drawing.mark(boxOf(finding), data.colours[finding.class]));
     view.faults.forEach(([kind, , ...box]) => drawing.mark(box, themed(kind)));
@@ -52,11 +53,12 @@ function drawCloseUps() {
     const canvas = element("canvas"), size = [150, 150];
     const drawing = new Drawing(canvas, size, fitting(around, size));
     drawing.picture(view.pictures[view.scale < 1 ? at + 1 : 0], mode, colourOf);
+    if (mode === "overlay") drawing.outlines({ ...view, zones: [] }, colourOf);
     if (kind !== "finding" && mode === "overlay") drawing.mark(box, themed(kind));
     drawing.scaleBar(view.spacing);
     const finding = kind !== "missed" && viewer.findings.find((f) => `${boxOf(f)}` === `${box}`);
     const area = finding ? `, ${formatted(finding.area_mm2 ?? finding.area_px)}\u00a0${view.spacing ? "mm²" : "px"}` : "";
-    const caption = `${{ finding: "", missed: "Missed: ", false: "False call: " }[kind]}${data.classes[number]}${area}`;
+    const caption = `${{ finding: "", breach: "Decides: ", missed: "Missed: ", false: "False call: " }[kind]}${data.classes[number]}${area}`;
     return element("button", { onclick: () => select(box, finding, true) }, canvas, caption);
   }));
 }
@@ -165,10 +167,12 @@ function thumbnail({ index }, position) {
   if (!hasView(index)) return "";
   const canvas = element("canvas", { style: "width:160px;height:20px" });
   canvas.fill = async () => {
-    const [layers] = (await loadView(index)).pictures, [, , width, height] = layers.box;
+    const view = await loadView(index), [layers] = view.pictures, [, , width, height] = layers.box;
     const scale = Math.min(160 / width, 72 / height), size = [width * scale, Math.max(height * scale, 2)];
     canvas.style = `width:${size[0]}px;height:${size[1]}px`;
-    new Drawing(canvas, size, fitting(layers.box, size)).picture(layers, "overlay", colourOf);
+    const drawing = new Drawing(canvas, size, fitting(layers.box, size));
+    drawing.picture(layers, "overlay", colourOf);
+    drawing.outlines({ boxes: view.boxes }, colourOf);
   };
   // A printed page is never scrolled, so only the rows of a very long table wait until they are seen.
   if (position < 100) canvas.fill(); else whenVisible.observe(canvas);
@@ -186,6 +190,7 @@ for (const [name, { columns, rows }] of Object.entries(tables).filter(([, { rows
       image: (row) => element("span", {}, row.image, element("small", {}, row.remark ?? "")),
       touches_border: (row) => (row.touches_border ? "yes" : "no"),
       verdict: (row) => badge(row.verdict),
+      verdict_by_labels: (row) => row.verdict_by_labels && badge(row.verdict_by_labels),
       class: (row) => Object.hasOwn(data.colours, row.class)
         ? element("span", { style: "white-space:nowrap" }, element("i", { className: "swatch", style: `background:${data.colours[row.class]}` }), row.class)
         : null,

@@ -1,0 +1,72 @@
+"""Apply a user's rules to what a model found, and to what the labels say."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from flawlens.console import say
+from flawlens.evaluation.comparison import Comparison
+from flawlens.findings import Inspection
+from flawlens.inference.decoding import decode
+from flawlens.inference.model import Model
+from flawlens.measure.regions import measure_regions
+from flawlens.measure.rules.flaws import Flaws
+from flawlens.measure.rules.limits import Limits
+from flawlens.measure.rules.schema import Rules
+from flawlens.measure.rules.verdicts import Judgement, judge
+from flawlens.report.records import Record
+from flawlens.scan import Scan
+
+GivenRules = str | Path | Mapping[str, Any]
+
+
+class Judge:
+    """Mistakes in the rules are raised here, before any image is read."""
+
+    def __init__(self, rules: GivenRules, model: Model, threshold: float | None) -> None:
+        self.rules = Rules(rules, model.classes)
+        self._model, self._thresholds = model, model.thresholds(threshold)
+
+    def describe(self, images: Sequence[str]) -> Record:
+        """For results.json, given the names of the batch. Also tells the user of patterns that fit none."""
+        warnings = self.rules.idle_patterns(images)
+        for warning in warnings:
+            say(warning)
+        return self.rules.describe() | {"warnings": warnings}
+
+    def decide(self, record: Record, scan: Scan, inspection: Inspection, comparison: Comparison | None) -> Judgement:
+        """Also enters the verdict in the image's `record`."""
+        grid = (scan.grid[0] - scan.databar_rows, *scan.grid[1:])
+        limits = Limits(self.rules, record["image"], grid, inspection.spacing)
+        flaws = Flaws(inspection.findings, inspection.mask, len(grid))
+        judgement = judge(limits, flaws, doubts=inspection.doubts, at_ends_of_band=self._band(inspection, len(grid)))
+
+        record |= {"verdict": judgement.verdict, "rule": judgement.rule, "reason": judgement.reason}
+        broken: dict[int, dict[str, None]] = {}
+        for breach in judgement.breaches:
+            for number in breach.numbers if breach.flaws is flaws else ():
+                broken.setdefault(number, {})[breach.rule] = None
+        for number, row in enumerate(record["findings"]):
+            row["breaks"] = "; ".join(broken.get(number, ())) or None
+        # Labels that leave part of the image out cannot show that it is acceptable.
+        if comparison and limits.rules:
+            by_labels = judge(limits, Flaws(comparison.flaws, comparison.truth, len(grid))).verdict
+            if by_labels == "reject" or comparison.fully_labelled:
+                record["totals"]["verdict_by_labels"] = by_labels
+        return judgement
+
+    def _band(self, inspection: Inspection, axes: int) -> list[tuple[float, Callable[[], Flaws]]]:
+        """A band that lies to one side of a class's threshold reaches up or down to it."""
+        ends = [
+            (score, tuple(outer(score, threshold) for threshold in self._thresholds))
+            for score, outer in zip(self.rules.book.review_scores or (), (min, max), strict=False)
+        ]
+        return [(score, partial(self._found_at, inspection, at, axes)) for score, at in ends if at != self._thresholds]
+
+    def _found_at(self, inspection: Inspection, thresholds: Sequence[float], axes: int) -> Flaws:
+        if inspection.probabilities is None:
+            boxes = (*inspection.findings, *inspection.candidates)
+            return Flaws([box for box in boxes if box.score >= thresholds[box.class_number - 1]], None, axes)
+        mask = decode(inspection.probabilities, thresholds, self._model.card.min_areas)
+        return Flaws(measure_regions(mask, inspection.probabilities, spacing=inspection.spacing), mask, axes)

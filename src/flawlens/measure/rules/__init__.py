@@ -1,0 +1,1 @@
+"""Acceptance rules: limits on the flaws of an image, which turn findings into a verdict."""

@@ -1,0 +1,46 @@
+"""The parts of an inspection report that rest on rules or on labels. judgements.html shows them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from flawlens.evaluation.wording import caveats, headline, score_table
+from flawlens.report.gallery import Gallery
+from flawlens.report.records import ImageResult, Record
+
+
+def page_context(
+    about: Record, validation: Record, images: Sequence[ImageResult], scores: Record, gallery: Gallery
+) -> Record:
+    return {
+        "rules": about.get("rules") and _rules(about["rules"], images),
+        "validated": headline(validation["summary"]) if validation.get("summary") else {},
+        "scores": scores and scores | _evaluation(scores) | {"gallery": gallery.kept},
+    }
+
+
+def _evaluation(scores: Record) -> Record:
+    return {"headline": headline(scores), "table": score_table(scores), "caveats": caveats(scores)}
+
+
+def _rules(rules: Record, images: Sequence[ImageResult]) -> Record:
+    decided = Counter((name, image.verdict) for image in images for name in (image.rule or "").split("; "))
+    rows = [
+        {"name": rule["name"], "scope": _scope(rule), "limits": _limits(rule)}
+        | {verdict: decided[rule["name"], verdict] for verdict in ("reject", "review")}
+        for rule in rules["content"]["rule"]
+    ]
+    return rules | {"rows": rows}
+
+
+def _scope(rule: Record) -> str:
+    words = [" or ".join(rule.get("classes", ["every flaw"]))]
+    words += [f"of {rule['ignore_below']} or longer"] if "ignore_below" in rule else []
+    for key, link in (("zone", "in"), ("outside", "outside"), ("images", "on images named")):
+        words += [f"{link} {', '.join(rule[key])}"] if key in rule else []
+    return " ".join(words)
+
+
+def _limits(rule: Record) -> str:
+    signs = {"max_": "≤", "min_": "≥"}
+    limits = (f"{key[4:].replace('_', ' ')} {signs[key[:4]]} {at}" for key, at in rule.items() if key[:4] in signs)
+    return ", ".join(limits).replace("count ≤ 0", "none allowed")

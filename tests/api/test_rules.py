@@ -1,0 +1,81 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+
+import flawlens
+from flawlens.formats.masks import write_image
+
+RULES = """
+views_per_part = 2
+
+[[rule]]
+name = "Pores <b>"
+max_length = "1 mm"
+"""
+
+
+def spotted(side, grey=20):
+    image = np.random.default_rng(0).integers(170, 190, (60, 80), dtype=np.uint8)
+    image[20 : 20 + side, 30 : 30 + side] = grey
+    return image
+
+
+def rows(path, *keys):
+    return [tuple(row[key] for key in keys) for row in csv.DictReader(path.read_text("utf-8-sig").splitlines())]
+
+
+@pytest.fixture
+def parts(tmp_path):
+    (folder := tmp_path / "parts").mkdir()
+    views = {"a1": 4, "a2": 0, "b1": 4, "b2": 15, "c1": 4, "d1": 4, "d2": None, "e1": 15, "e2": None}
+    for name, side in views.items():
+        if side is None:
+            (folder / f"{name}.png").write_bytes(b"broken")
+        else:
+            write_image(folder / f"{name}.png", spotted(side))
+    (folder / "groups.csv").write_text("image,group\n" + "".join(f"{name}.png,{name[0]}\n" for name in views))
+    (tmp_path / "rules.toml").write_text(RULES)
+    return folder
+
+
+def test_verdicts_reach_every_output(cli, dark_model, parts, tmp_path):
+    out = tmp_path / "out"
+    status, printed, noted = cli(
+        "inspect", dark_model, parts, "-o", out, "--rules", tmp_path / "rules.toml", "--spacing", "0.1mm"
+    )
+    assert status == 1 and "5 parts (2 reject, 1 accept, 1 review, 1 error)" in printed
+    assert "Reject b2.png: Pores <b>: flaw at x=37 y=27 has length" in noted
+    assert rows(out / "parts.csv", "part", "verdict", "rule") == [
+        ("a", "accept", "Pores <b>"),
+        ("b", "reject", "Pores <b>"),
+        ("c", "review", "views_per_part"),
+        ("d", "error", ""),
+        ("e", "reject", "Pores <b>"),
+    ]
+    assert rows(out / "images.csv", "verdict", "rule")[3] == ("reject", "Pores <b>")
+    assert [image for image, breaks in rows(out / "findings.csv", "image", "breaks") if breaks] == ["b2.png", "e1.png"]
+    stored = json.loads((out / "results.json").read_text())["rules"]
+    assert stored["content"]["rule"] == [{"name": "Pores <b>", "max_length": "1 mm"}]
+    page = (out / "report.html").read_text()
+    assert stored["hash"] in page and "Pores <b>" not in page
+
+
+def test_millimetres_need_a_scale_even_on_a_sound_image(cli, dark_model, parts, tmp_path):
+    status, _, noted = cli(
+        "inspect", dark_model, parts / "a2.png", "-o", tmp_path / "out", "--rules", tmp_path / "rules.toml"
+    )
+    assert status == 2 and "rule[1].max_length is in mm" in noted and not (tmp_path / "out").exists()
+
+
+def test_a_blank_image_is_never_accepted(dark_model):
+    rules = {"rule": [{"name": "None", "max_count": 0}]}
+    (image,) = flawlens.inspect(dark_model, np.full((60, 80), 200, np.uint8), rules=rules).images
+    assert (image.verdict, image.rule) == ("review", "image in doubt")
+
+
+@pytest.mark.parametrize(("grey", "verdict"), [(20, "reject"), (122, "review"), (135, "review"), (165, "accept")])
+def test_the_review_band_of_a_mask_lies_on_both_sides_of_the_threshold(dark_model, grey, verdict):
+    rules = {"review_scores": [0.2, 0.8], "rule": [{"name": "None", "max_count": 0}]}
+    assert flawlens.inspect(dark_model, spotted(8, grey), rules=rules).images[0].verdict == verdict
