@@ -34,6 +34,28 @@ def blocks(grid: Sequence[int], size: int | Sequence[int], halo: int | Sequence[
         yield Block(*zip(*sides, strict=True))
 
 
+@dataclass(frozen=True)
+class Layout:
+    """How a stage cuts `grid`, and the peak memory it takes per pixel of a padded block."""
+
+    grid: tuple[int, ...]
+    core: tuple[int, ...]
+    halo: int | Sequence[int]
+    bytes_per_pixel: float
+
+    def __iter__(self) -> Iterator[Block]:
+        return blocks(self.grid, self.core, self.halo)
+
+    @property
+    def padded_pixels(self) -> int:
+        sides = zip(self.grid, self.core, per_axis(self.halo, self.grid), strict=True)
+        return math.prod(min(length, size + 2 * margin) for length, size, margin in sides)
+
+    @property
+    def block_bytes(self) -> float:
+        return self.padded_pixels * self.bytes_per_pixel
+
+
 def core_size(grid: Sequence[int], pixels: float, *, stride: int = 1, halo: int | Sequence[int] = 0) -> list[int]:
     """Equal cores on `stride` whose blocks, halos included, hold about `pixels` at most. Short axes stay whole."""
     sizes, halos = list(grid), per_axis(halo, grid)
@@ -52,6 +74,18 @@ def per_axis(value: int | Sequence[int], grid: Sequence[int]) -> list[int]:
 
 def window_shape(window: Window) -> tuple[int, ...]:
     return tuple(side.stop - side.start for side in window)
+
+
+def corner_of(window: Window) -> tuple[int, ...]:
+    return tuple(side.start for side in window)
+
+
+def overlap(within: Window, other: Window) -> Window:
+    """What two windows share, counted from the corner of the first."""
+    return tuple(
+        slice(max(a.start, b.start) - a.start, min(a.stop, b.stop) - a.start)
+        for a, b in zip(within, other, strict=True)
+    )
 
 
 def is_blank(pixels: Any, window: Window) -> bool:

@@ -1,5 +1,6 @@
 """Output folders that never replace a user's files and never appear half written."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -35,3 +36,16 @@ def new_folder(folder: Path) -> Iterator[Path]:
             scratch.rename(target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """The file is whole or absent, even after a power cut or with two writers."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.unfinished")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,12 +1,15 @@
 """An image or volume together with its scale and origin."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import add
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from flawlens.blocks import Window, blocks, corner_of, window_shape
 from flawlens.units import Spacing
 
 
@@ -62,9 +65,28 @@ class Scan:
         return np.array(self.pixels[...], dtype=dtype, copy=copy)
 
 
-def pixel_hash(scan: Scan) -> str:
-    """Identifies the picture itself, whatever file name or lossless format it was saved under."""
-    pixels = np.ascontiguousarray(scan)
-    digest = hashlib.sha256(f"{pixels.shape}{pixels.dtype.name}".encode())
-    digest.update(pixels.data)
-    return digest.hexdigest()
+HASHED_SIDES = {2: 4096, 3: 128}
+"""A scan is hashed in cells of this side, so that they can be hashed in any order and on any worker."""
+
+
+def pixel_hash(scan: Scan, cells: Mapping[tuple[int, ...], bytes] | None = None) -> str:
+    """Identifies the picture itself, whatever file name or lossless format it was saved under.
+
+    `cells` are those of `hash_cells`, where the caller has them.
+    """
+    if cells is None:
+        pieces = blocks(scan.grid, 2 * HASHED_SIDES[len(scan.grid)])
+        cells = dict(cell for piece in pieces for cell in hash_cells(scan, piece.core).items())
+    digests = b"".join(cells[corner] for corner in sorted(cells))
+    return hashlib.sha256(f"{scan.shape}{scan.dtype.name}".encode() + digests).hexdigest()
+
+
+def hash_cells(scan: Scan, window: Window) -> dict[tuple[int, ...], bytes]:
+    """The digest of each cell in a window that starts and ends on the borders of cells, by the cell's corner."""
+    pixels = np.asarray(scan.pixels[window])
+    return {
+        tuple(map(add, corner_of(window), corner_of(cell.core))): hashlib.sha256(
+            np.ascontiguousarray(pixels[cell.core]).data
+        ).digest()
+        for cell in blocks(window_shape(window), HASHED_SIDES[len(window)])
+    }

@@ -142,7 +142,7 @@ def test_ome_scale_per_axis(write):
 def test_zeiss_frame_is_found_and_a_dark_specimen_is_no_data_bar():
     scan = np.random.default_rng(0).integers(0, 255, (200, 300), np.uint8)
     scan[160:] = 0
-    assert sem._framed_box_rows(scan) == 0
+    assert sem._framed_box_rows(scan[..., None]) == 0
     scan[160:] = scan[:40]
     scan[180:199, 1:-1], scan[182:197, 3:-3] = 0, 255
-    assert sem._framed_box_rows(scan) == 20
+    assert sem._framed_box_rows(scan[..., None]) == 20

@@ -12,7 +12,7 @@ import flawlens
 from flawlens.errors import ImageError, UsageError
 from flawlens.inference import runtimes
 from flawlens.inference.normalisation import standardiser
-from flawlens.inference.prediction import block_size, predict
+from flawlens.inference.engine import Engine
 from flawlens.scan import Scan
 from flawlens.training.methods import build_network, take_over
 from flawlens.training.plan import Plan
@@ -21,16 +21,8 @@ IMAGE = spotted(50, (128, 192), classes=2)[0]
 
 
 def test_tiled_equals_whole(trained):
-    scan, card = Scan(spotted(7, (701, 1003), classes=2)[0]), trained.card
-    assert np.prod(block_size(scan.grid, card.geometry, 400**2)) < scan.pixels.size / 6
-    tiled = predict(
-        scan,
-        trained.predictor,
-        normalisation=card.normalisation,
-        geometry=card.geometry,
-        flaw_classes=2,
-        block_pixels=400**2,
-    )
+    scan = Scan(spotted(7, (701, 1003), classes=2)[0])
+    tiled = trained.predict(scan, engine=Engine(block_pixels=400**2))
     difference = np.abs(tiled.probabilities.astype(int) - trained.predict(scan).probabilities)
     assert difference.max() <= 1
     assert difference.mean() < 1e-3

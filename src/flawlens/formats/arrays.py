@@ -1,15 +1,18 @@
 """Bring pixels into the one layout: (z,) y, x, channels last, no alpha, native numbers."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from flawlens.formats.guards import FileProblem, check_size
-from flawlens.formats.lazy import LazyPixels, native
+from flawlens.formats.lazy import LazyPixels, derived, native, unloading
 from flawlens.formats.scale import Scale
 from flawlens.formats.stored import Stored
 from flawlens.scan import Pixels
+
+MOST_PIXELS_AT_ONCE = 2**26
 
 
 def from_array(array: Pixels, source: Path | str, *, stack: bool = False) -> Stored:
@@ -34,7 +37,7 @@ def from_array(array: Pixels, source: Path | str, *, stack: bool = False) -> Sto
 def from_samples(samples: Pixels, source: Path | str, stated: Scale) -> Stored:
     """From (z,) y, x, sample, where the file does not say what the samples are: three or four are RGB(A)."""
     count = samples.shape[-1]
-    if len(samples.shape) == 3 and count in (3, 4):
+    if is_read_at_once(samples.shape[:-1]) and count in (3, 4):
         return Stored(*plain_colours(samples[...]), stated)
     channels = 3 if count == 4 else count
     keep = 0 if channels == 1 else slice(channels)
@@ -42,13 +45,19 @@ def from_samples(samples: Pixels, source: Path | str, stated: Scale) -> Stored:
 
 
 def each_window(samples: Pixels, source: Path | str, convert: Callable[[np.ndarray], np.ndarray]) -> Pixels:
-    """Apply a pixelwise function to (z,) y, x, sample: to an image now, to a volume as it is sliced."""
+    """Apply a pixelwise function to (z,) y, x, sample: to an ordinary image now, otherwise as it is sliced."""
     grid = samples.shape[:-1]
-    if len(grid) == 2:
+    if is_read_at_once(grid):
         return convert(samples[...])
-    trial = convert(np.zeros((1, 1, 1, samples.shape[-1]), samples.dtype))
-    shape, whole = (*grid, *trial.shape[3:]), (slice(None),) * 3
-    return LazyPixels(source, shape, trial.dtype, lambda window: convert(samples[window[:3]])[whole + window[3:]])
+    axes, samples = len(grid), unloading(samples, source)
+    trial = convert(np.zeros((1,) * axes + samples.shape[-1:], samples.dtype))
+    shape, whole = (*grid, *trial.shape[axes:]), (slice(None),) * axes
+    return derived(samples, source, shape, trial.dtype, lambda at: convert(samples[at[:axes]])[whole + at[axes:]])
+
+
+def is_read_at_once(grid: Sequence[int]) -> bool:
+    """Volumes and very large images stay on disk, where their format allows it."""
+    return len(grid) == 2 and math.prod(grid) <= MOST_PIXELS_AT_ONCE
 
 
 def inverted(values: np.ndarray, bits: int) -> np.ndarray:
@@ -68,11 +77,12 @@ def as_numbers(array: Pixels, source: Path | str) -> Pixels:
     def convert(values: np.ndarray) -> np.ndarray:
         return np.asarray(values * np.uint8(255) if is_bool else values, dtype)
 
-    if len(array.shape) == 2:
+    if is_read_at_once(array.shape):
         return convert(array[...])
+    array = unloading(array, source)
     if isinstance(array, np.ndarray | LazyPixels) and dtype == array.dtype:
         return array
-    return LazyPixels(source, tuple(array.shape), dtype, lambda window: convert(array[window]))
+    return derived(array, source, array.shape, dtype, lambda window: convert(array[window]))
 
 
 def plain_colours(picture: np.ndarray) -> tuple[np.ndarray, int]:
@@ -109,6 +119,7 @@ def upright(picture: np.ndarray, orientation: int) -> np.ndarray:
     """Turn (y, x, ...) as a viewer would for an EXIF orientation code."""
     if orientation not in range(2, 9):
         return picture
+    picture = np.asarray(picture)
     if swaps_axes(orientation):
         picture = picture.swapaxes(0, 1)
     flip_y, flip_x = orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7)

@@ -70,7 +70,7 @@ def write_mask(
 
         if has_unlabelled:
             raise UsageError(f"{path} cannot mark unlabelled pixels. Write the mask as PNG.")
-        write_tiff(path, indices, spacing=spacing, palette=_palette(256))
+        write_tiff(path, indices, spacing=spacing, palette=palette(256))
         return
     options = {}
     if valid is not None and has_unlabelled:
@@ -78,7 +78,7 @@ def write_mask(
         options["transparency"] = top + 1
     picture = Image.fromarray(indices)
     # With a palette this short, Pillow packs several pixels into a byte, which more than halves the time.
-    picture.putpalette(_palette(max(2, top + 1 + has_unlabelled)).tobytes())
+    picture.putpalette(palette(max(2, top + 1 + has_unlabelled)).tobytes())
     _save_png(path, picture, spacing, **options)
 
 
@@ -106,7 +106,7 @@ def _is_tiff(path: Path, *, fits_png: bool) -> bool:
     return path.suffix.lower() != ".png"
 
 
-def _palette(size: int) -> np.ndarray:
+def palette(size: int) -> np.ndarray:
     return np.array([class_colour(number) for number in range(size)], np.uint8)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from tifffile import TiffFile
 
+from flawlens.scan import Pixels
 from flawlens.units import to_millimetres
 
 _ZEISS_REFERENCE_WIDTH = 1024
@@ -22,11 +23,11 @@ def pixel_size(tiff: TiffFile) -> tuple[float | None, float | None]:
     return None, None
 
 
-def databar_rows(tiff: TiffFile, values: np.ndarray) -> int:
-    """How many rows at the bottom of `values` (y, x) are the instrument's caption."""
+def databar_rows(tiff: TiffFile, samples: Pixels) -> int:
+    """How many rows at the bottom of `samples` (y, x, sample) are the instrument's caption."""
     if fei := _fei_header(tiff):
-        return max(len(values) - (fei.get("Image", {}).get("ResolutionY") or len(values)), 0)
-    return _framed_box_rows(values) if tiff.sem_metadata else 0
+        return max(samples.shape[0] - (fei.get("Image", {}).get("ResolutionY") or samples.shape[0]), 0)
+    return _framed_box_rows(samples) if tiff.sem_metadata else 0
 
 
 def _fei_header(tiff: TiffFile) -> dict:
@@ -35,14 +36,14 @@ def _fei_header(tiff: TiffFile) -> dict:
     return header if header.get("Image", {}).get("ResolutionX", width) == width else {}
 
 
-def _framed_box_rows(values: np.ndarray) -> int:
+def _framed_box_rows(samples: Pixels) -> int:
     """Zeiss draws a framed box over the scan and does not record where, so look for the top of its frame.
 
     That is a row of one value directly above a row of another, which a noisy scan never has.
     """
-    height, width = values.shape
+    height, width, _ = samples.shape
     margin = width // 50 + 2
-    bottom = values[height - height // 4 :, margin:-margin]
+    bottom = samples[height - height // 4 :, margin:-margin, 0]
     if not bottom.size:
         return 0
     is_flat, level = (bottom == bottom[:, :1]).all(axis=1), bottom[:, 0]

@@ -12,6 +12,7 @@ from flawlens.formats.arrays import (
     each_window,
     inverted,
     is_grey,
+    is_read_at_once,
     orientation_notes,
     plain_colours,
     split_alpha,
@@ -32,7 +33,7 @@ def read(path: Path) -> Stored:
     with open_tiff(path) as tiff:
         stored = read_pixels(tiff, path)
         page = stored.page
-        databar_rows = 0 if stored.is_volume else sem.databar_rows(tiff, stored.samples[..., 0])
+        databar_rows = 0 if stored.is_volume else sem.databar_rows(tiff, stored.samples)
         image = _interpret(stored, path, databar_rows)
         orientation = 1 if stored.is_volume else _orientation(page)
         image = replace(image, pixels=upright(image.pixels, orientation))  # type: ignore[arg-type]
@@ -78,7 +79,7 @@ def _interpret(stored: TiffPixels, path: Path, databar_rows: int) -> Stored:
         samples, kind = each_window(samples, path, _inks_to_rgb), PHOTOMETRIC.RGB
     if kind not in _COLOUR + _GREY or (kind == PHOTOMETRIC.YCBCR and page.compression not in _JPEG):
         raise FileProblem(f"stores its colours as {getattr(kind, 'name', kind)}. Save it as grey or RGB.")
-    if kind in _COLOUR and not stored.is_volume:
+    if kind in _COLOUR and is_read_at_once(samples.shape[:-1]):
         return Stored(*plain_colours(samples[...]))
     alphas = sum(extra != EXTRASAMPLE.UNSPECIFIED for extra in page.extrasamples)
     channels = 3 if kind in _COLOUR else count - alphas
@@ -93,7 +94,9 @@ def _interpret(stored: TiffPixels, path: Path, databar_rows: int) -> Stored:
 
 
 def _through_palette(indices: Pixels, palette: np.ndarray, path: Path, databar_rows: int) -> Stored:
-    if len(indices.shape) == 3:
+    if not is_read_at_once(indices.shape[:-1]) and len(indices.shape) == 3 and not is_grey(palette[None]):
+        return Stored(each_window(indices, path, lambda values: palette.take(values[..., 0], axis=0, mode="clip")), 3)
+    if is_read_at_once(indices.shape[:-1]):
         colours = palette.take(indices[..., 0], axis=0, mode="clip")
         if databar_rows and is_grey(colours[:-databar_rows]):  # A coloured scale bar makes no colour image.
             colours = colours[..., 0].copy()

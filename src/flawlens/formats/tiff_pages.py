@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 from tifffile import TiffFile, TiffPage, TiffPageSeries, TiffTag
 
+from flawlens.formats.arrays import is_read_at_once
 from flawlens.formats.guards import MAX_VOXELS_AT_ONCE, FileProblem, check_complete, check_size
 from flawlens.formats.lazy import at_once, by_slice, mapped
+from flawlens.formats.tiff_segments import by_segment, has_small_segments
 from flawlens.scan import Pixels
 
 _PREVIEW_SHRINK = 4
@@ -65,22 +67,26 @@ def read_pixels(tiff: TiffFile, path: Path) -> TiffPixels:
         pixels = pixels.reshape(part_shape).transpose(order)
         return pixels if colour else pixels[..., None]
 
-    if depth and len(parts) == 1 and series.dataoffset is not None:
+    depth_axis = axes[depth[0]] if depth else ""
+    is_ordinary = is_read_at_once(final_shape[:-1])
+    if not is_ordinary and len(parts) == 1 and series.dataoffset is not None:
         dtype = series.dtype.newbyteorder(tiff.byteorder)
-        return TiffPixels(arranged(mapped(path, shape, dtype, series.dataoffset)), page, axes[depth[0]])
+        return TiffPixels(arranged(mapped(path, shape, dtype, series.dataoffset)), page, depth_axis)
     pages = _complete_pages(parts, path)
-    if not depth:
+    if is_ordinary:
         return TiffPixels(arranged(series.asarray()), page, "")
+    if not depth and len(pages) == 1 and has_small_segments(page):
+        return TiffPixels(by_segment(path, page), page, "")
     decode = _PageDecoder(tiff)
     outer_shape = shape[: len(shape) - sum(size > 1 for size in page.shape)]
     samples: Pixels
-    if depth[0] < len(outer_shape) and math.prod(outer_shape) == len(pages):
+    if depth and depth[0] < len(outer_shape) and math.prod(outer_shape) == len(pages):
         numbers = np.moveaxis(np.arange(len(pages)).reshape(outer_shape), depth[0], 0).reshape(final_shape[0], -1)
         samples = by_slice(path, final_shape, series.dtype, lambda z: arranged(decode(pages, numbers[z]), 1)[0])
     else:
         check_size(final_shape[:-1], final_shape[-1], max_voxels=MAX_VOXELS_AT_ONCE)
         samples = at_once(path, final_shape, series.dtype, lambda: arranged(decode(pages, range(len(pages)))))
-    return TiffPixels(samples, page, axes[depth[0]])
+    return TiffPixels(samples, page, depth_axis)
 
 
 class _PageDecoder:

@@ -6,22 +6,25 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from flawlens.blocks import Block, blocks
+from flawlens.blocks import Block
 from flawlens.findings import Inspection
+from flawlens.formats.arrays import is_read_at_once
 from flawlens.inference.card import ModelCard
+from flawlens.inference.engine import Engine
 from flawlens.inference.familiarity import doubts_about
 from flawlens.inference.normalisation import standardiser
-from flawlens.inference.prediction import BLOCK_PIXELS, block_size, network_input, require_image
+from flawlens.inference.prediction import BLOCK_PIXELS, network_input, require_image
 from flawlens.inference.runtimes import Predictor
+from flawlens.inference.shrinking import shrunk
 from flawlens.measure.boxes import measure_boxes, merge_duplicates
-from flawlens.scan import Scan
+from flawlens.scan import Pixels, Scan
 
 LOWEST_SCORE = 0.02
 """Boxes down to this score are kept as candidates, for the curves of `evaluate` and the review band of the rules."""
 
 
 def detect(
-    scan: Scan, predictor: Predictor, card: ModelCard, thresholds: Sequence[float], *, block_pixels: int = BLOCK_PIXELS
+    scan: Scan, predictor: Predictor, card: ModelCard, thresholds: Sequence[float], engine: Engine
 ) -> Inspection:
     """A block answers for the proposals made in its core, and sees all that they depend on, so it has no seams."""
     require_image(scan)
@@ -29,20 +32,35 @@ def detect(
     grid = (scan.grid[0] - scan.databar_rows, scan.grid[1])
     seen, zoom = scan, card.resizing.zoom(grid)
     if zoom != 1:
-        seen = replace(scan, pixels=resized(np.asarray(scan.pixels[: grid[0]]), zoom), databar_rows=0)
+        seen = replace(scan, pixels=_zoomed(scan, grid, zoom, engine), databar_rows=0)
     seen_grid = (seen.grid[0] - seen.databar_rows, seen.grid[1])
     lowest = min(LOWEST_SCORE, *thresholds)
-    proposals = [
-        _in_core(predictor(network_input(seen, block.padded, standardise, geometry.stride))[0], block, lowest)
-        for block in blocks(seen_grid, block_size(seen_grid, geometry, block_pixels), geometry.halo)
-    ]
+
+    def propose(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return _in_core(predictor(network_input(seen, block.padded, standardise, geometry.stride))[0], block, lowest)
+
+    proposals = engine.gather(
+        "boxes",
+        propose,
+        seen_grid,
+        stride=geometry.stride,
+        halo=geometry.halo,
+        bytes_per_pixel=geometry.bytes_per_pixel,
+        most_pixels=BLOCK_PIXELS,
+    )
     boxes, classes, scores = (np.concatenate(part) for part in zip(*proposals, strict=True))
     boxes = np.clip(boxes * np.tile(np.divide(grid, seen_grid), 2), 0, grid * 2)
     everything = measure_boxes(*merge_duplicates(boxes, classes, scores), grid=grid, spacing=scan.spacing)
     findings = [box for box in everything if box.score >= thresholds[box.class_number - 1]]
     candidates = [box for box in everything if box.score < thresholds[box.class_number - 1]]
-    doubts = (*standardise.doubts, *doubts_about(card, findings, grid=grid, spacing=scan.spacing))
+    doubts = (*standardise.doubts, *doubts_about(card, findings, scan=scan, grid=grid, spacing=scan.spacing))
     return Inspection(None, None, findings, [], scan.spacing, doubts, candidates)
+
+
+def _zoomed(scan: Scan, grid: tuple[int, int], zoom: float, engine: Engine) -> Pixels:
+    if zoom > 1 or is_read_at_once(scan.grid):
+        return resized(np.asarray(scan.pixels[: grid[0]]), zoom)
+    return shrunk(scan, grid, [max(1, round(length * zoom)) for length in grid], engine)
 
 
 def resized(pixels: np.ndarray, zoom: float) -> np.ndarray:

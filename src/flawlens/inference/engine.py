@@ -1,22 +1,52 @@
 """Run the stages of an inspection block by block, within a memory budget."""
 
+import math
+import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import psutil
 from numpy.typing import DTypeLike
 
-from flawlens.blocks import Block, blocks, core_size
+from flawlens.blocks import Block, Layout, core_size, corner_of
+from flawlens.console import Ticker
+from flawlens.errors import UsageError
+from flawlens.inference import budget
+from flawlens.inference.scratch import BlockStore, Table, TableStore, earlier_core, prepare
+from flawlens.inference.workers import Threads, Workers
 from flawlens.scan import Pixels
 
 T = TypeVar("T")
+Tables = dict[tuple[int, ...], Table] | TableStore
+
+MOST_BLOCK_PIXELS = 2**25
+"""Larger blocks are no faster, and more would be lost when a run is killed."""
+LEAST_CORE_SHARE = 0.4
+"""Where halos would take more of a block than this leaves, fewer and larger blocks run at once."""
+
+
+def usable_cores() -> int:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
 class Engine:
-    block_bytes: int = 2**29
-    block_pixels: int | None = None
+    """Each stage is a pure function of one block. Up to `threads` blocks run at once, and share `memory` bytes.
+
+    With a `scratch` folder, arrays are stored there and blocks that it already holds are not computed again.
+    Without one they are kept in memory, beside the budget. `block_pixels` caps the size of every block.
+    """
+
+    memory: int = field(default_factory=lambda: budget.block_memory(budget.safe_memory()))
+    threads: int = field(default_factory=usable_cores)
+    workers: Workers = field(default_factory=Threads)
+    scratch: Path | None = None
+    block_pixels: int = MOST_BLOCK_PIXELS
+    ticker: Ticker = field(default_factory=Ticker)
 
     def array(
         self,
@@ -31,17 +61,13 @@ class Engine:
         bytes_per_pixel: float,
         most_pixels: int | None = None,
     ) -> Pixels:
-        """The array whose cores `function` gives; None stands for zeros."""
-        result = np.zeros((*leading, *grid), dtype)
+        """The array of shape (*leading, *grid) whose cores `function` gives; None stands for zeros.
 
-        def fill(block: Block) -> None:
-            if (values := function(block)) is not None:
-                result[..., *block.core] = values
-
-        self.gather(
-            name, fill, grid, stride=stride, halo=halo, bytes_per_pixel=bytes_per_pixel, most_pixels=most_pixels
-        )
-        return result
+        Cores start on multiples of `stride`. `bytes_per_pixel` is the function's peak memory per pixel of a padded
+        block, and `most_pixels` caps that block.
+        """
+        layout = self.layout(name, grid, stride, halo, bytes_per_pixel, most_pixels)
+        return self.fill(name, function, layout, dtype, leading=leading)
 
     def gather(
         self,
@@ -54,6 +80,94 @@ class Engine:
         bytes_per_pixel: float,
         most_pixels: int | None = None,
     ) -> list[T]:
-        """What `function` gives for each block, in row-major order."""
-        pixels = min(filter(None, (self.block_bytes / bytes_per_pixel, most_pixels, self.block_pixels)))
-        return [function(block) for block in blocks(grid, core_size(grid, pixels, stride=stride, halo=halo), halo)]
+        """What `function` gives for each block, in row-major order. The options are those of `array`."""
+        layout = self.layout(name, grid, stride, halo, bytes_per_pixel, most_pixels)
+        return self._map(name, function, list(layout), layout)
+
+    def layout(
+        self,
+        name: str,
+        grid: Sequence[int],
+        stride: int,
+        halo: int | Sequence[int],
+        bytes_per_pixel: float,
+        most_pixels: int | None = None,
+    ) -> Layout:
+        whole = Layout(tuple(grid), tuple(grid), halo, bytes_per_pixel)
+        # The default budget differs from run to run, which must not cost the blocks that are done.
+        earlier = self.scratch and earlier_core(self.scratch / name)
+        if earlier and replace(whole, core=earlier).block_bytes <= self.largest_block:
+            return replace(whole, core=earlier)
+        cap = min(self.block_pixels, most_pixels or self.block_pixels)
+        if whole.padded_pixels <= cap and whole.block_bytes <= self.largest_block:
+            return whole
+        for tasks in range(self.threads, 0, -1) if self.is_local else [self.threads]:
+            pixels = min(cap, self.memory / tasks / bytes_per_pixel)
+            cut = replace(whole, core=tuple(core_size(grid, pixels, stride=stride, halo=halo)))
+            if pixels == cap or LEAST_CORE_SHARE * pixels <= math.prod(cut.core) <= cut.padded_pixels <= pixels:
+                break
+        return cut
+
+    def fill(
+        self,
+        name: str,
+        function: Callable[[Block], np.ndarray | None],
+        layout: Layout,
+        dtype: DTypeLike,
+        *,
+        leading: Sequence[int] = (),
+    ) -> Pixels:
+        """Like `array`, on blocks of the caller's choosing."""
+        shape = (*leading, *layout.grid)
+        if self.scratch is not None:
+            store = BlockStore(self.scratch / name, shape, np.dtype(dtype), layout.core)
+            self.tables(name, lambda block: store.pack(block.core, function(block)), layout)
+            return store
+        result = np.zeros(shape, dtype)
+
+        def assign(block: Block) -> None:
+            if (values := function(block)) is not None:
+                result[..., *block.core] = values
+
+        self._map(name, assign, list(layout), layout)
+        return result
+
+    def tables(self, name: str, function: Callable[[Block], Table], layout: Layout) -> Tables:
+        """The named arrays that `function` gives for each block, by the corner of its core."""
+        tables: Tables = {}
+        if self.scratch is not None:
+            prepare(self.scratch / name, layout.core)
+            tables = TableStore(self.scratch / name)
+
+        def keep(block: Block) -> None:
+            tables[corner_of(block.core)] = function(block)
+
+        self._map(name, keep, [block for block in layout if corner_of(block.core) not in tables], layout)
+        return tables
+
+    def at_home(self) -> "Engine":
+        """For a stage that needs what only this process holds."""
+        return self if self.is_local else replace(self, memory=int(self.largest_block), threads=1, workers=Threads())
+
+    def require(self, size: float, purpose: str) -> None:
+        if size > self.largest_block:
+            needed = budget.format_memory(budget.least_memory(size))
+            remedy = f"Give --memory {needed} or more" if self.is_local else f"Allow {needed} for each worker thread"
+            raise UsageError(f"The memory is too little for {purpose}. {remedy}.")
+
+    @property
+    def largest_block(self) -> float:
+        """Here a block may run alone; a cluster always fills its threads."""
+        return self.memory if self.is_local else self.memory / self.threads
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.workers, Threads)
+
+    def _map(self, name: str, function: Callable[[Block], T], todo: list[Block], layout: Layout) -> list[T]:
+        self.require(layout.block_bytes, f"the step '{name}'")
+        if not todo or (len(todo) == 1 and self.is_local):
+            return [function(block) for block in todo]
+        tasks = min(self.threads, int(self.memory // max(layout.block_bytes, 1)))
+        with self.ticker.stage(name, len(todo)) as tick:
+            return self.workers.map(function, todo, tasks, tick)

@@ -1,19 +1,25 @@
 """A trained model, ready to inspect."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors.numpy
 
 from flawlens.errors import UsageError
-from flawlens.findings import Inspection
-from flawlens.inference.card import CARD_FILE, GRAPH_FILE, REFERENCE_FILE, ModelCard, damaged, read_card
-from flawlens.inference.decoding import decode
+from flawlens.findings import Finding, Inspection
+from flawlens.inference import builtin
+from flawlens.inference.card import CARD_FILE, GRAPH_FILE, REFERENCE_FILE, WEIGHTS_FILE, ModelCard, damaged, read_card
 from flawlens.inference.detection import detect
+from flawlens.inference.engine import Engine
 from flawlens.inference.familiarity import doubts_about
+from flawlens.inference.measuring import classified, image_without_specks, measured_volume
 from flawlens.inference.prediction import Prediction, predict
 from flawlens.inference.runtimes import Predictor, choose_runtime
+from flawlens.inference.workers import opened_once
 from flawlens.measure.edges import measure_bands
 from flawlens.measure.regions import measure_regions
 from flawlens.scan import Scan
@@ -39,44 +45,97 @@ class Model:
             raise UsageError(f"The threshold is a probability between 0 and 1, not {override}.")
         return tuple(override or own for own in self.card.thresholds)
 
-    def inspect(self, scan: Scan, *, threshold: float | None = None) -> Inspection:
-        """Find and measure the flaws in one scan. `threshold` replaces the ones chosen in training."""
-        if self.card.task == "detect":
-            return detect(scan, self.predictor, self.card, self.thresholds(threshold))
-        return self.measure(self.predict(scan), threshold)
+    def inspect(self, scan: Scan, *, threshold: float | None = None, engine: Engine | None = None) -> Inspection:
+        """Find and measure the flaws in one scan. `threshold` replaces the ones chosen in training.
 
-    def predict(self, scan: Scan) -> Prediction:
+        Without an `engine` that has a scratch folder, the mask and the probability maps are arrays in memory.
+        """
+        engine, thresholds, spacing = engine or Engine(), self.thresholds(threshold), scan.spacing
+        if self.card.task == "detect":
+            return detect(scan, self.predictor, self.card, thresholds, engine)
+        prediction = self.predict(scan, engine=engine)
+        probabilities, min_areas = prediction.probabilities, self.card.min_areas
+        mask = classified(probabilities, thresholds, engine)
+        findings: Sequence[Finding]
+        if len(scan.grid) == 3:
+            mask, volume = measured_volume(mask, probabilities, min_areas, spacing, engine)
+            findings, bands = volume.findings, []
+        else:
+            mask, volume = image_without_specks(mask, min_areas, engine), None
+            findings = measure_regions(mask, probabilities, spacing=spacing)
+            bands = measure_bands(mask, findings, spacing=spacing)
+        doubts = (*prediction.doubts, *doubts_about(self.card, findings, scan=scan, grid=scan.grid, spacing=spacing))
+        return Inspection(mask, probabilities, findings, bands, spacing, doubts)
+
+    def predict(self, scan: Scan, *, engine: Engine | None = None) -> Prediction:
+        card, engine = self.card, engine or Engine()
+        if len(scan.grid) == 3 or card.geometry.axes == 3 or card.normalisation.by_air:
+            from flawlens.inference.volumes import predict_volume  # SciPy, which an image need not wait for.
+
+            return predict_volume(scan, self.predictor, card, engine)
         return predict(
             scan,
             self.predictor,
-            normalisation=self.card.normalisation,
-            geometry=self.card.geometry,
+            engine,
+            normalisation=card.normalisation,
+            geometry=card.geometry,
             flaw_classes=len(self.classes) - 1,
         )
 
-    def measure(self, prediction: Prediction, threshold: float | None = None) -> Inspection:
-        mask = decode(prediction.probabilities, self.thresholds(threshold), self.card.min_areas)
-        findings = measure_regions(mask, prediction.probabilities, spacing=prediction.spacing)
-        bands = measure_bands(mask, findings, spacing=prediction.spacing)
-        doubts = (*prediction.doubts, *doubts_about(self.card, findings, grid=mask.shape, spacing=prediction.spacing))
-        return Inspection(mask, prediction.probabilities, findings, bands, prediction.spacing, doubts)
+
+@dataclass(frozen=True, eq=False)
+class _LoadedPredictor:
+    """Sent to a worker, it travels as its model's folder, which the worker loads once."""
+
+    predict: Predictor
+    model: Path | str
+    hash: str
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        return self.predict(batch)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _predictor_on_worker, (self.model, self.hash)
+
+
+def _predictor_on_worker(model: Path | str, expected_hash: str) -> Predictor:
+    def load_same() -> Model:
+        if (loaded := load(model)).hash != expected_hash:
+            raise UsageError(f"A worker finds another model at {model}. Give all of them the same one.")
+        return loaded
+
+    return opened_once(expected_hash, load_same).predictor
 
 
 def load(model: str | Path | Model) -> Model:
-    """Open a model folder, checking that it is whole and that this PC computes what the training PC did."""
+    """Open a model folder or a built-in model, checking that it is whole and computes what it did in training."""
     if isinstance(model, Model):
         return model
-    folder = Path(model)
-    card = read_card(folder)
-    graph = read_verified(folder, card, GRAPH_FILE)
+    # A folder of that name comes first, as it would for any other name.
+    is_builtin = str(model) in builtin.NAMES and not (Path(model) / CARD_FILE).is_file()
+    found = builtin.open_builtin(str(model)) if is_builtin else Path(model)
+    if not isinstance(found, Path):
+        card, filter_ = found
+        card_hash = hashlib.sha256(card.model_dump_json().encode()).hexdigest()
+        return Model(Path(model), card, card_hash, card.runtime, filter_)  # type: ignore[arg-type]
+    card = read_card(found)
+    runtime, predictor = _start(found, card)
+    card_hash = hashlib.sha256((found / CARD_FILE).read_bytes()).hexdigest()
+    reference = str(model) if is_builtin else found.absolute()
+    return Model(found, card, card_hash, runtime, _LoadedPredictor(predictor, reference, card_hash))
+
+
+def _start(folder: Path, card: ModelCard) -> tuple[str, Predictor]:
+    network = read_verified(folder, card, WEIGHTS_FILE if card.runtime == "torch" else GRAPH_FILE)
     reference = safetensors.numpy.load(read_verified(folder, card, REFERENCE_FILE))
     try:
-        runtime, predictor = choose_runtime(graph, reference["image"], reference["output"])
+        if card.runtime == "torch":
+            return "torch", builtin.torch_predictor(card, network, reference["image"], reference["output"])
+        return choose_runtime(network, reference["image"], reference["output"])
     except ValueError as error:
         raise UsageError(
             f"No runtime on this PC reproduces the reference output of {folder} ({error}). Reinstall flawlens."
         ) from error
-    return Model(folder, card, hashlib.sha256((folder / CARD_FILE).read_bytes()).hexdigest(), runtime, predictor)
 
 
 def read_verified(folder: Path, card: ModelCard, name: str) -> bytes:

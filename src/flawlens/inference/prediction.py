@@ -1,17 +1,17 @@
 """Probability maps for a scan of any size, block by block and without seams."""
 
-import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from flawlens.blocks import Window, blocks
+from flawlens.blocks import Block, Window, window_shape
 from flawlens.errors import ImageError
 from flawlens.inference.card import Geometry
+from flawlens.inference.engine import Engine
 from flawlens.inference.normalisation import Normalisation, Standardiser, standardiser
 from flawlens.inference.runtimes import Predictor
-from flawlens.scan import Scan
+from flawlens.scan import Pixels, Scan
 from flawlens.units import Spacing
 
 BLOCK_PIXELS = 3072 * 3072
@@ -21,7 +21,7 @@ BLOCK_PIXELS = 3072 * 3072
 class Prediction:
     """One map per flaw class on the first axis of `probabilities`, scaled to 0..255."""
 
-    probabilities: np.ndarray
+    probabilities: Pixels
     spacing: Spacing | None
     doubts: tuple[str, ...]
 
@@ -29,21 +29,37 @@ class Prediction:
 def predict(
     scan: Scan,
     predictor: Predictor,
+    engine: Engine,
     *,
     normalisation: Normalisation,
     geometry: Geometry,
     flaw_classes: int,
-    block_pixels: int = BLOCK_PIXELS,
 ) -> Prediction:
     """Blocks start on the network's stride and carry its whole field of view, so their size changes nothing."""
-    require_image(scan)
     standardise = standardiser(scan, normalisation)
-    grid = (scan.grid[0] - scan.databar_rows, scan.grid[1])
-    probabilities = np.zeros((flaw_classes, *scan.grid), np.uint8)
-    for block in blocks(grid, block_size(grid, geometry, block_pixels), geometry.halo):
-        maps = predictor(network_input(scan, block.padded, standardise, geometry.stride))[0]
-        for target, found in zip(probabilities, maps, strict=True):
-            target[block.core] = cv2.convertScaleAbs(found[block.core_in_padded], alpha=255)
+    rows = scan.grid[0] - scan.databar_rows
+
+    def maps(block: Block) -> np.ndarray | None:
+        if block.core[0].start >= rows:
+            return None
+        seen = Block(*((slice(y.start, min(y.stop, rows)), x) for y, x in (block.core, block.padded)))
+        found = predictor(network_input(scan, seen.padded, standardise, geometry.stride))[0]
+        scaled = np.zeros((flaw_classes, *window_shape(block.core)), np.uint8)
+        for target, plane in zip(scaled, found, strict=True):
+            target[: rows - block.core[0].start] = cv2.convertScaleAbs(plane[seen.core_in_padded], alpha=255)
+        return scaled
+
+    probabilities = engine.array(
+        "flaws",
+        maps,
+        scan.grid,
+        np.uint8,
+        leading=(flaw_classes,),
+        stride=geometry.stride,
+        halo=geometry.halo,
+        bytes_per_pixel=geometry.bytes_per_pixel,
+        most_pixels=BLOCK_PIXELS,
+    )
     return Prediction(probabilities, scan.spacing, standardise.doubts)
 
 
@@ -59,16 +75,3 @@ def network_input(scan: Scan, window: Window, standardise: Standardiser, stride:
         raise ImageError(f"{scan.name} has pixels that are not finite numbers. Fill them in and inspect it again.")
     padding = [(0, -length % stride) for length in values.shape[:-1]]
     return np.ascontiguousarray(np.moveaxis(np.pad(values, [*padding, (0, 0)], "symmetric"), -1, 0)[None])
-
-
-def block_size(grid: tuple[int, ...], geometry: Geometry, block_pixels: int) -> list[int]:
-    """Equal cores whose blocks, halos included, hold about `block_pixels` at most. Short axes stay whole."""
-    sizes = list(grid)
-    room = float(block_pixels)
-    for done, axis in enumerate(np.argsort(grid)):
-        side = room ** (1 / (len(grid) - done))
-        if grid[axis] > side:
-            count = math.ceil(grid[axis] / max(side - 2 * geometry.halo, geometry.halo, 1))
-            sizes[axis] = math.ceil(grid[axis] / count / geometry.stride) * geometry.stride
-        room /= min(grid[axis], side)
-    return sizes

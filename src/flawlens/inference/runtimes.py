@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from flawlens.inference.workers import worker_threads
+
 Predictor = Callable[[np.ndarray], np.ndarray]
 """Standardised (1, channels, y, x) float32 in; probability maps or boxes out, as docs/models.md describes."""
 
@@ -21,6 +23,7 @@ def openvino_predictor(graph: bytes) -> Predictor:
     core = openvino.Core()
     # Left alone, it picks 16-bit arithmetic on some processors, and results would differ between PCs.
     settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+    settings["INFERENCE_NUM_THREADS"] = worker_threads()
     request = core.compile_model(core.read_model(graph), "CPU", settings).create_infer_request()
     busy = threading.Lock()
 
@@ -36,7 +39,9 @@ def onnxruntime_predictor(graph: bytes) -> Predictor:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = worker_threads()
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     return lambda batch: session.run(None, {"image": batch})[0]
 
 
