@@ -1,4 +1,4 @@
-"""CT of sound concrete, in 2D or 3D. Air is about 0 and cement paste about 1; lengths are in voxels of the finest axis."""
+"""CT of sound concrete, in 2D or 3D. Air is 0 and cement paste about 1. Lengths are in voxels of the finest axis."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from flawlens.simulation.ranges import Chance, ordered
 
 
 class Mix(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """Each scan draws its values from the ranges. `grain` is the largest aggregate, and `noise` a share of the paste."""
+    """Each scan draws from these ranges. `grain` is the largest aggregate; `noise` is relative to the paste."""
 
     border: Chance = 0.3
     fibres: Chance = 0.25

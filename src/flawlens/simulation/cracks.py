@@ -17,6 +17,8 @@ CLOSED = 0.6
 """A tapering crack ends where it gets thinner than this."""
 GRAIN_SIZES = (1.0, 6.0)
 """Of the cells that roughen the walls."""
+MARGIN = 2
+"""How far, in cell sizes, those cells may reach from the wall."""
 WIDENING = {2: 1.35, 3: 1.6}
 """The mean width, in cell sizes, of the Poisson-Voronoi cells that hit a line or a plane."""
 
@@ -87,7 +89,9 @@ def crack(
     frame = _frame(rng, directions(rng, 1, axes)[0] if normal is None else np.array(normal, float))
     scale = scale or max(log_uniform(rng, 0.1, 0.4) * extent, 2 * width, rng.uniform(16, 32))
     corners = (np.array(list(product((0, 1), repeat=axes))) * box - origin) @ frame[1:].T
-    main = _sheet(rng, model, origin, frame, corners.min(0), corners.max(0), width, scale)
+    grain = min(roughening * width / WIDENING[axes], GRAIN_SIZES[1])
+    grain = grain if grain >= GRAIN_SIZES[0] else 0
+    main = _sheet(rng, model, origin, frame, corners.min(0), corners.max(0), width, scale, grain)
     if growth:
         axis = int(np.abs(frame[0]).argmin())
         slices = np.rint(main.discs.centres[:, axis] / sizes[axis]).astype(int).clip(0, shape[axis] - 1)
@@ -97,11 +101,11 @@ def crack(
         ahead = offsets @ frame[1] + 0.06 * extent * waves(rng, offsets, 0.7 * extent)
         taper = max(rng.uniform(0.1, 0.6) * extent, 2 * width)
         main = main.scaled(np.sqrt(np.clip((rng.uniform(0.1, 0.3) * extent - ahead) / taper, 0, 1)))
-    sheets = [main, *(_branch(rng, model, main, box, scale) for _ in range(branches))]
+    sheets = [main, *(_branch(rng, model, main, box, scale, grain) for _ in range(branches))]
     if variation:
         length = max(log_uniform(rng, 0.3, 1) * extent, 6 * width)
         sheets = [each.scaled(_wandering(rng, each, variation, length)) for each in sheets]
-    return _drawn(rng, sheets, tuple(shape), sizes, min(roughening * width / WIDENING[axes], GRAIN_SIZES[1]))
+    return _drawn(rng, sheets, tuple(shape), sizes, grain)
 
 
 def bernoulli_walk(rng: np.random.Generator, length: int, chance: float) -> np.ndarray:
@@ -126,8 +130,9 @@ def _sheet(
     high: np.ndarray,
     width: float,
     scale: float,
+    grain: float,
 ) -> _Sheet:
-    step = max(0.7, width / 3.5)
+    step = max(0.7, (width + MARGIN * grain) / 3.5)
     low, high = low - width / 2 - 2 * step, high + width / 2 + 2 * step
     if model == "brownian":
         discs = surfaces.brownian(rng, low, high, step, scale)
@@ -139,7 +144,9 @@ def _sheet(
     return _Sheet(placed, np.full(len(lateral), float(width)), frame)
 
 
-def _branch(rng: np.random.Generator, model: str, parent: _Sheet, box: np.ndarray, scale: float) -> _Sheet:
+def _branch(
+    rng: np.random.Generator, model: str, parent: _Sheet, box: np.ndarray, scale: float, grain: float
+) -> _Sheet:
     """A thinner crack that leaves `parent` to one side and tapers all round."""
     centres = parent.discs.centres
     root = int(np.argmax(((centres >= 0) & (centres <= box)).all(1) + rng.random(len(centres))))
@@ -148,7 +155,9 @@ def _branch(rng: np.random.Generator, model: str, parent: _Sheet, box: np.ndarra
     frame = _frame(rng, np.cos(angle) * up - np.sin(angle) * along, np.sin(angle) * up + np.cos(angle) * along)
     width = max(parent.widths[root] * rng.uniform(0.2, 0.8), min(parent.widths[root], 1))
     reach = np.full(len(box) - 1, rng.uniform(0.25, 0.7) * box.max() + parent.widths[root])
-    branch = _sheet(rng, model, centres[root], frame, np.r_[-reach[0] / 3, -reach[1:]], reach, width, 0.8 * scale)
+    branch = _sheet(
+        rng, model, centres[root], frame, np.r_[-reach[0] / 3, -reach[1:]], reach, width, 0.8 * scale, grain
+    )
     places = branch.discs.centres
     some = centres[rng.integers(len(centres), size=min(2 * len(centres), 20_000))]
     below = some[cKDTree(some @ parent.frame[1:].T, balanced_tree=False).query(places @ parent.frame[1:].T)[1]]
@@ -164,8 +173,7 @@ def _wandering(rng: np.random.Generator, sheet: _Sheet, variation: float, length
 def _drawn(
     rng: np.random.Generator, sheets: Sequence[_Sheet], shape: tuple[int, ...], sizes: np.ndarray, grain: float
 ) -> Crack:
-    grain = grain if grain >= GRAIN_SIZES[0] else 0
-    margin = 2.5 * grain
+    margin = float(MARGIN * grain)
     opening, depth = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     for sheet in sheets:
         discs = sheet.discs
@@ -174,7 +182,7 @@ def _drawn(
         dilate_discs(as_volume(opening), as_volume(depth), in_space(sizes, 1e6), table.astype(np.float32), margin)
     mask = depth > np.float32(margin)
     if grain:
-        added = _cells_that_hit(rng, mask, np.flatnonzero((depth > 0) & (depth < margin + grain)), sizes, grain)
+        added = _cells_that_hit(rng, mask, np.flatnonzero((depth > 0) & (depth < margin + 0.8 * grain)), sizes, grain)
         mask.flat[added], opening.flat[added] = True, 1
     return Crack(opening, mask)
 
@@ -187,7 +195,7 @@ def _cells_that_hit(
     seeds = np.column_stack(np.unravel_index(np.sort(rng.choice(shell, count)), mask.shape))
     generators = (seeds + rng.uniform(-0.5, 0.5, seeds.shape)) * sizes
     labels = np.zeros(mask.shape, np.int32)
-    label_cells(as_volume(labels), in_space(sizes, 1e6), in_space(generators), 1.4 * grain)
+    label_cells(as_volume(labels), in_space(sizes, 1e6), in_space(generators), 1.2 * grain)
     cells, hits = labels.ravel()[shell], np.zeros(count + 1, bool)
     hits[cells[mask.ravel()[shell]]] = True
     return shell[hits[cells] & (cells > 0)]

@@ -4,18 +4,18 @@ import math
 
 import numpy as np
 
-from flawlens.filters.compiling import kernel
+from flawlens.filters.compiling import inlined, kernel
 
 f32 = np.float32
 
 
-@kernel
+@inlined
 def _span(centre: float, reach: float, size: float, count: int) -> tuple[int, int]:
     """The voxels along one axis that lie within `reach` of `centre`."""
     return max(math.ceil((centre - reach) / size), 0), min(math.floor((centre + reach) / size) + 1, count)
 
 
-@kernel
+@inlined
 def _rest(reach: float, used: float) -> float:
     return math.sqrt(max(reach * reach - used * used, 0.0))
 
@@ -32,7 +32,7 @@ def dilate_discs(opening: np.ndarray, depth: np.ndarray, voxel: np.ndarray, disc
         sz, sy, sx = abs(nz) * voxel[0], abs(ny) * voxel[1], abs(nx) * voxel[2]
         ramp = math.sqrt(sz * sz + sy * sy + sx * sx)
         half, wall = f32(width / 2), f32(max(width, ramp) / 2 + margin)
-        reach = max(half + ramp / 2, wall) + radius
+        reach = math.hypot(max(half + ramp / 2, wall), radius)
         steep, size = f32(1 / ramp), f32(voxel[2])
         for z in range(*_span(cz, reach, voxel[0], opening.shape[0])):
             dz = z * voxel[0] - cz
@@ -74,59 +74,67 @@ def paint_grains(
     grey: np.ndarray,
     taken: np.ndarray,
     voxel: np.ndarray,
-    centres: np.ndarray,
+    grains: np.ndarray,
     forms: np.ndarray,
     reaches: np.ndarray,
     faces: np.ndarray,
-    looks: np.ndarray,
     solid: bool,
 ) -> None:
     """Paint ellipsoids x' form x < 1, cut by `faces` (normal, distance), wherever no `solid` grain came before.
 
-    A row of `looks` holds the grey value, the share of the paste's texture that stays, and the thickness and the
-    darkening of the border, which is the outermost layer of the shape.
+    A row of `grains` holds the centre, the number of its form, the grey value, the share of the paste's texture that
+    stays, and the thickness and the darkening of the border, which is the outermost layer of the shape.
     """
-    for grain in range(len(centres)):
-        cz, cy, cx = centres[grain]
-        m, cuts = forms[grain], faces[grain]
-        value, texture, border, darkening = looks[grain]
-        if solid and _is_crowded(taken, voxel, centres[grain], reaches[grain]):
+    for grain in grains:
+        cz, cy, cx, number, value, texture, border, darkening = grain
+        form, cuts, reach = forms[int(number)], faces[int(number)], reaches[int(number)]
+        if solid and _is_crowded(taken, voxel, grain, reach):
             continue
-        for z in range(*_span(cz, reaches[grain, 0], voxel[0], grey.shape[0])):
-            dz = z * voxel[0] - cz
-            for y in range(*_span(cy, reaches[grain, 1], voxel[1], grey.shape[1])):
-                dy = y * voxel[1] - cy
-                gz, gy, gx = m[0, 0] * dz + m[0, 1] * dy, m[1, 0] * dz + m[1, 1] * dy, m[2, 0] * dz + m[2, 1] * dy
-                room = gx * gx - m[2, 2] * (gz * dz + gy * dy - 1)
-                if room <= 0:
+        for z in range(*_span(cz, reach[0], voxel[0], grey.shape[0])):
+            for y in range(*_span(cy, reach[1], voxel[1], grey.shape[1])):
+                left, right, rise, fall, deepest = _chord(form, cuts, z * voxel[0] - cz, y * voxel[1] - cy)
+                if right <= left:
                     continue
-                for x in range(*_span(cx - gx / m[2, 2], math.sqrt(room) / m[2, 2], voxel[2], grey.shape[2])):
-                    if taken[z, y, x]:
-                        continue
-                    dx = x * voxel[2] - cx
-                    hz, hy, hx = gz + m[0, 2] * dx, gy + m[1, 2] * dx, gx + m[2, 2] * dx
-                    level = math.sqrt(max(hz * dz + hy * dy + hx * dx, 0.0)) + 1e-6
-                    depth = (1 - level) * level / math.sqrt(hz * hz + hy * hy + hx * hx + 1e-24)
-                    for k in range(len(cuts)):
-                        depth = min(depth, cuts[k, 3] - cuts[k, 0] * dz - cuts[k, 1] * dy - cuts[k, 2] * dx)
-                    if depth > 0:
-                        outer, inner = min(depth, 1.0), min(max(depth - border, 0.0), 1.0)
-                        paste = grey[z, y, x]
-                        grey[z, y, x] += inner * (value + texture * (paste - 1) - paste) - (outer - inner) * darkening
-                        taken[z, y, x] = solid and depth > 0.5
+                start, stop = _span(cx + (left + right) / 2, (right - left) / 2, voxel[2], grey.shape[2])
+                for x in range(start, stop):
+                    dx, at = x * voxel[2] - cx, np.uintp(x)
+                    depth = 0.0 if taken[z, y, at] else min((dx - left) * rise, (right - dx) * fall, deepest)
+                    outer, inner = min(depth, 1.0), min(max(depth - border, 0.0), 1.0)
+                    paste = grey[z, y, at]
+                    grey[z, y, at] += inner * (value + texture * (paste - 1) - paste) - (outer - inner) * darkening
+                    taken[z, y, at] |= solid & (depth > 0.5)
 
 
-@kernel
+@inlined
+def _chord(m: np.ndarray, cuts: np.ndarray, dz: float, dy: float) -> tuple[float, float, float, float, float]:
+    """Where a row enters and leaves a grain, how fast the depth changes there, and the depth in between."""
+    gz, gy, gx = m[0, 0] * dz + m[0, 1] * dy, m[1, 0] * dz + m[1, 1] * dy, m[2, 0] * dz + m[2, 1] * dy
+    room = gx * gx - m[2, 2] * (gz * dz + gy * dy - 1)
+    if room <= 0:
+        return 0.0, 0.0, 0.0, 0.0, 0.0
+    middle, half = -gx / m[2, 2], math.sqrt(room) / m[2, 2]
+    sideways = (gz + m[0, 2] * middle) ** 2 + (gy + m[1, 2] * middle) ** 2
+    level = math.sqrt(max(1 - room / m[2, 2], 0.0)) + 1e-6
+    left, right, deepest = middle - half, middle + half, (1 - level) * level / math.sqrt(sideways + 1e-24)
+    rise = fall = math.sqrt(room / (room + sideways))
+    for k in range(len(cuts)):
+        slope = cuts[k, 2]
+        crossing = (cuts[k, 3] - cuts[k, 0] * dz - cuts[k, 1] * dy) / slope
+        if slope > 0 and crossing < right:
+            right, fall = crossing, slope
+        if slope < 0 and crossing > left:
+            left, rise = crossing, -slope
+    return left, right, rise, fall, deepest
+
+
+@inlined
 def _is_crowded(taken: np.ndarray, voxel: np.ndarray, centre: np.ndarray, reach: np.ndarray) -> bool:
     for probe in range(6):
-        z, y, x = centre[0], centre[1], centre[2]
         shift = reach[probe // 2] * (probe % 2 - 0.5)
-        z, y, x = z + shift * (probe // 2 == 0), y + shift * (probe // 2 == 1), x + shift * (probe // 2 == 2)
-        if taken[
-            min(max(int(z / voxel[0]), 0), taken.shape[0] - 1),
-            min(max(int(y / voxel[1]), 0), taken.shape[1] - 1),
-            min(max(int(x / voxel[2]), 0), taken.shape[2] - 1),
-        ]:
+        z = min(max(int((centre[0] + shift * (probe // 2 == 0)) / voxel[0]), 0), taken.shape[0] - 1)
+        y = min(max(int((centre[1] + shift * (probe // 2 == 1)) / voxel[1]), 0), taken.shape[1] - 1)
+        x = min(max(int((centre[2] + shift * (probe // 2 == 2)) / voxel[2]), 0), taken.shape[2] - 1)
+        if taken[z, y, x]:
             return True
     return False
 

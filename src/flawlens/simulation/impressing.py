@@ -1,12 +1,17 @@
 """Put a crack into a scan."""
 
+import math
+
 import numpy as np
 from scipy.special import ndtri
 
-from flawlens.blocks import Window
+from flawlens.blocks import Window, blocks
 from flawlens.simulation.background import Background
 from flawlens.simulation.cracks import Crack
 from flawlens.simulation.fields import correlated_noise, filtered, gaussian_taps, log_uniform, smooth_field
+
+TILE = {2: 1024, 3: 131}
+"""The noise and the filling inside a crack repeat after this many voxels."""
 
 
 def impress(
@@ -34,26 +39,28 @@ def impress(
         Whether a faint crack is evenly filled. Otherwise the material shows through it.
     """
     pixels, inside = background.pixels.copy(), background.inside
-    mask = (crack.mask if inside is None else crack.mask & inside).astype(np.uint8)
-    if not mask.any():
-        return pixels, mask
     taps = [gaussian_taps(background.blur if blur is None else blur)] * pixels.ndim
-    window = _around(mask, len(taps[0]) + 2)
-    opening = crack.opening[window] if inside is None else crack.opening[window] * inside[window]
-    void = opening * _emptiness(rng, opening.shape, fading, filling) if fading or filling else opening
-    darkening = filtered(void, taps)
-    replacing = filtered(opening, taps) if opaque and void is not opening else darkening
-    touched = replacing > 1e-4
-    aired = contrast * darkening[touched]
-    replaced = replacing[touched] if opaque else aired
-    values = (
-        pixels[window][touched] * (1 - replaced) + (replaced - aired) * background.material + aired * background.air
-    )
-    # Blending takes away part of the scan's noise. Exactly that part is put back, or a network would learn its lack.
-    missing = np.sqrt(np.maximum(replaced * (2 - replaced), 0))
-    values += background.noise * missing * correlated_noise(rng, touched.shape, background.noise_taps)[touched]
-    pixels[window][touched] = fitted_to(values, pixels.dtype)
-    return pixels, mask
+    tile = np.minimum(pixels.shape, TILE[pixels.ndim]).tolist()
+    noise = correlated_noise(rng, tile, background.noise_taps)
+    emptiness = _emptiness(rng, tile, fading, filling) if fading or filling else None
+    for block in blocks(pixels.shape, _block_shape(pixels.shape), len(taps[0]) // 2):
+        opening = crack.opening[block.padded]
+        if not opening.any():
+            continue
+        opening = np.ascontiguousarray(opening if inside is None else opening * inside[block.padded])
+        void = opening if emptiness is None else opening * _repeated(emptiness, block.padded, mirrored=True)
+        darkening = filtered(void, taps)[block.core_in_padded]
+        replacing = filtered(opening, taps)[block.core_in_padded] if opaque and void is not opening else darkening
+        touched = replacing > 1e-4
+        aired = contrast * darkening[touched]
+        replaced = replacing[touched] if opaque else aired
+        values = pixels[block.core][touched] * (1 - replaced)
+        values += (replaced - aired) * background.material + aired * background.air
+        # Blending takes part of the scan's noise away. Exactly that part is put back, or a network would learn its lack.
+        missing = np.sqrt(np.maximum(replaced * (2 - replaced), 0))
+        values += background.noise * missing * _repeated(noise, block.core, mirrored=False)[touched]
+        pixels[block.core][touched] = fitted_to(values, pixels.dtype)
+    return pixels, (crack.mask if inside is None else crack.mask & inside).astype(np.uint8)
 
 
 def fitted_to(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -62,7 +69,7 @@ def fitted_to(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return values.astype(dtype)
 
 
-def _emptiness(rng: np.random.Generator, shape: tuple[int, ...], fading: float, filling: float) -> np.ndarray:
+def _emptiness(rng: np.random.Generator, shape: list[int], fading: float, filling: float) -> np.ndarray:
     emptiness = np.ones((1,) * len(shape), np.float32)
     if fading:
         field = smooth_field(rng, shape, [log_uniform(rng, 12, 60)] * len(shape))
@@ -81,6 +88,17 @@ def _emptiness(rng: np.random.Generator, shape: tuple[int, ...], fading: float, 
     return emptiness
 
 
-def _around(mask: np.ndarray, margin: int) -> Window:
-    places = [np.flatnonzero(mask.any(tuple(set(range(mask.ndim)) - {axis}))) for axis in range(mask.ndim)]
-    return tuple(slice(max(along[0] - margin, 0), along[-1] + margin + 1) for along in places)
+def _block_shape(shape: tuple[int, ...]) -> list[int]:
+    """Small enough that most blocks of a large scan hold no crack, and without slivers."""
+    return [math.ceil(length / math.ceil(length / (0.75 * TILE[len(shape)]))) for length in shape]
+
+
+def _repeated(tile: np.ndarray, window: Window, *, mirrored: bool) -> np.ndarray:
+    for axis, side in enumerate(window):
+        length = tile.shape[axis]
+        if side.stop <= length:
+            tile = tile[(slice(None),) * axis + (side,)]
+        else:
+            turns, places = np.divmod(np.arange(side.start, side.stop), length)
+            tile = tile.take(np.where(mirrored & (turns % 2 == 1), length - 1 - places, places), axis)
+    return tile

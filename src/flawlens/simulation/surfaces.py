@@ -101,38 +101,42 @@ def faceted(
     normals = np.diff(generators[facets.cells[chosen]], axis=1)[:, 0] / cell
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     bounds = np.r_[-span - 3 * scale, low], np.r_[span + 3 * scale, high]
-    pieces = [
-        _covering(facets.outline(facet), normal, step, *bounds) for facet, normal in zip(chosen, normals, strict=True)
-    ]
-    centres = np.vstack(pieces)
-    return Discs(centres, np.repeat(normals, list(map(len, pieces)), 0), np.full(len(centres), 0.75 * step))
+    centres, owners = _covering(facets.outlines(chosen), normals, step, *bounds)
+    return Discs(centres, normals[owners], np.full(len(centres), 0.75 * step))
 
 
-def _covering(outline: np.ndarray, normal: np.ndarray, step: float, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Points `step` apart on a convex facet, in rows that run from edge to edge, as far as it lies in the box."""
-    if (outline.min(0) > high).any() or (outline.max(0) < low).any():
-        return outline[:0]
-    along = outline[np.linalg.norm(outline - outline[0], axis=1).argmax()] - outline[0]
-    along /= np.linalg.norm(along)
-    across = np.cross(normal, along) if len(normal) == 3 else np.zeros(2)
+def _covering(
+    outlines: np.ndarray, normals: np.ndarray, step: float, low: np.ndarray, high: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points at most `step` apart on convex facets, as far as these may lie in the box, and the facet of each."""
     middle, half = (low + high) / 2, (high - low) / 2
-    u, v = (outline - middle) @ along, (outline - middle) @ across
-    u_limit, v_limit = np.abs(along) @ half, np.abs(across) @ half
-    rows, left, right = np.zeros(1), u.min(keepdims=True), u.max(keepdims=True)
-    if len(normal) == 3:
-        ends = np.clip([v.min(), v.max()], -v_limit, v_limit)
-        rows = np.linspace(*ends, math.ceil(np.ptp(ends) / step) + 1)
+    corners = outlines - middle
+    spokes = corners - corners[:, :1]
+    along = spokes[np.arange(len(spokes)), np.linalg.norm(spokes, axis=2).argmax(1)]
+    along /= np.linalg.norm(along, axis=1, keepdims=True)
+    across = np.cross(normals, along) if len(middle) == 3 else np.zeros_like(along)
+    u, v, heights = (np.einsum("fca,fa->fc", corners, axis) for axis in (along, across, normals))
+    bottom, top, limit = v.min(1), v.max(1), np.abs(across) @ half
+    in_box = ((corners.min(1) <= half) & (corners.max(1) >= -half)).all(1)
+    facet, rows = _spread(np.maximum(bottom, -limit), np.where(in_box, np.minimum(top, limit), -np.inf), step)
+    u, v, limit = u[facet], v[facet], (np.abs(along) @ half)[facet]
+    left, right = u.min(1), u.max(1)
+    if len(middle) == 3:
         # A row takes in all of the facet within half a step of it, so that edges at a shallow angle are reached.
-        levels = np.clip(rows[:, None, None] + [[-step / 2], [0], [step / 2]], v.min(), v.max())
-        share = (levels - v) / (np.roll(v, -1) - v + 1e-12)
-        crossings, hit = u + share * (np.roll(u, -1) - u), np.abs(share - 0.5) <= 0.500001
-        left, right = (
-            crossings.min((1, 2), where=hit, initial=np.inf),
-            crossings.max((1, 2), where=hit, initial=-np.inf),
-        )
-    left, right = left.clip(-u_limit, u_limit), right.clip(-u_limit, u_limit)
-    counts = np.maximum(np.ceil((right - left) / step).astype(int) + 1, 0)
-    row = np.repeat(np.arange(len(rows)), counts)
-    place = (np.arange(len(row)) - (counts.cumsum() - counts)[row]) / np.maximum(counts - 1, 1)[row]
-    foot = middle + normal * ((outline[0] - middle) @ normal)
-    return foot + np.outer(left[row] + place * (right - left)[row], along) + np.outer(rows[row], across)
+        levels = np.clip(rows + step * np.array([[-0.5], [0], [0.5]]), bottom[facet], top[facet])
+        share = (levels[..., None] - v) / (np.roll(v, -1, 1) - v + 1e-12)
+        crossings, hit = u + share * (np.roll(u, -1, 1) - u), np.abs(share - 0.5) <= 0.500001
+        left = crossings.min((0, 2), where=hit, initial=np.inf)
+        right = crossings.max((0, 2), where=hit, initial=-np.inf)
+    row, places = _spread(np.maximum(left, -limit), np.minimum(right, limit), step)
+    starts = middle + (normals * heights[:, :1])[facet] + across[facet] * rows[:, None]
+    return starts[row] + along[facet[row]] * places[:, None], facet[row]
+
+
+def _spread(starts: np.ndarray, stops: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """Even places from each start to its stop, at most `step` apart, after the number of the interval of each."""
+    lengths = np.maximum(stops - starts, -step)
+    counts = np.where(lengths < 0, 0, np.ceil(lengths / step).astype(int) + 1)
+    interval = np.repeat(np.arange(len(counts)), counts)
+    numbers = np.arange(len(interval)) - (counts.cumsum() - counts)[interval]
+    return interval, starts[interval] + numbers * (lengths / np.maximum(counts - 1, 1))[interval]

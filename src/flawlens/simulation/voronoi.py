@@ -11,15 +11,17 @@ from scipy.spatial import Voronoi
 
 @dataclass(frozen=True)
 class Facets:
-    """Facet i lies between the two `cells[i]`. Its corners are `vertices[corners[starts[i] : starts[i + 1]]]`, in order."""
+    """Facet i parts the two `cells[i]`. `corners[starts[i] : starts[i + 1]]` numbers its vertices in order."""
 
     cells: np.ndarray
     vertices: np.ndarray
     corners: np.ndarray
     starts: np.ndarray
 
-    def outline(self, facet: int) -> np.ndarray:
-        return self.vertices[self.corners[self.starts[facet] : self.starts[facet + 1]]]
+    def outlines(self, facets: np.ndarray) -> np.ndarray:
+        """(facets, corners, axes). A facet with fewer corners repeats its last."""
+        first, last = self.starts[facets, None], self.starts[facets + 1, None] - 1
+        return self.vertices[self.corners[np.minimum(first + np.arange((last - first).max() + 1), last)]]
 
     def areas(self) -> np.ndarray:
         """Lengths, in two dimensions."""
