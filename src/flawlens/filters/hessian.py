@@ -98,10 +98,21 @@ def advance(volume: np.ndarray, z: int, start: int, scale: Scale, scratch: np.nd
 
 
 @kernel
-def measure_plane(ring: np.ndarray, stencil: Stencil, sigmas: Vector, edge_weight: np.float32, out: np.ndarray) -> None:
-    """Sheetness, or zero where the gradient times `edge_weight` exceeds the curvature, as it does beside an edge."""
+def sheetness_of_plane(ring: np.ndarray, stencil: Stencil, sigmas: Vector, out: np.ndarray) -> None:
+    for i in range(np.uint64(len(out))):
+        out[i] = sheetness(eigenvalues(hessian_at(ring, stencil, i, sigmas)))
+
+
+@kernel
+def ridges_of_plane(
+    ring: np.ndarray, stencil: Stencil, sigmas: Vector, band: np.float32, flatness: np.float32, out: np.ndarray
+) -> None:
+    """Sheetness within `band` sigmas of a middle surface, where it is at least `flatness` times the curvature.
+
+    Gradient over curvature is the distance to that surface; beside an edge it is large. In a pore flatness is low.
+    """
     for i in range(np.uint64(len(out))):
         values = eigenvalues(hessian_at(ring, stencil, i, sigmas))
         z, y, x = gradient_at(ring, stencil, i, sigmas)
-        measure = sheetness(values)
-        out[i] = measure if edge_weight * edge_weight * (z * z + y * y + x * x) <= values[2] * values[2] else ZERO
+        measure, slope = sheetness(values), band * values[2]
+        out[i] = measure if (z * z + y * y + x * x <= slope * slope) & (measure >= flatness * values[2]) else ZERO

@@ -3,6 +3,7 @@
 All find the middle surfaces of dark sheets at several scales, judge them, and fill them out to their walls.
 """
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -17,6 +18,12 @@ from flawlens.filters.templates import correlate, templates_for
 from flawlens.filters.walls import fill_between_walls, wall_reach
 
 DENOISING_SIGMA = 0.7
+# Where air is -1 and material 0, greys are cut to this range: otherwise the gap between two fibres would be a sheet.
+DARKEST, BRIGHTEST = -1.5, 0.3
+# Below this scale, blur takes a growing share of a crack's contrast.
+RESOLVED_SIGMA = 2.5
+# The depth of a sheet below its darker wall, as a share of the contrast that its response must show.
+DEPTH_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -24,14 +31,16 @@ class SheetFilter:
     """Scores a sheet by its Hessian response. Lengths are in units of the voxel's shortest side.
 
     A crack scores 0.5 when it is darker than its walls by `least_contrast` of the contrast of air, and stands out from
-    the noise by `least_significance`.
+    the noise by `least_significance`. `least_flatness` is the response over the largest eigenvalue: 1 in a flat sheet,
+    0 in a ball or a tube.
     """
 
     levels: GreyLevels
     spacing: tuple[float, ...]
-    sigmas: tuple[float, ...] = (1.0, 1.8, 3.2, 5.8)
-    least_contrast: float = 0.22
-    least_significance: float = 2.0
+    sigmas: tuple[float, ...] = (1.0, 1.9, 3.7, 7.0)
+    least_contrast: float = 0.24
+    least_significance: float = 4.0
+    least_flatness: float = 0.75
 
     @property
     def halo(self) -> int:
@@ -53,7 +62,6 @@ class SheetFilter:
         return scores
 
     def _score_block(self, image: np.ndarray) -> np.ndarray:
-        # Material becomes 0 and air -1. Whatever is brighter is cut off, or the gap between two fibres would be a sheet.
         volume = as_volume(np.subtract(image, np.float32(self.levels.material), dtype=np.float32))
         volume *= np.float32(1 / self.levels.contrast)
         np.fmax(np.fmin(volume, BRIGHTEST, out=volume), DARKEST, out=volume)
@@ -65,20 +73,19 @@ class SheetFilter:
         scores, per_unit = np.zeros(volume.shape, np.float32), voxels_per_unit(self.spacing)
         for sigma in self.sigmas:
             contrast = self._contrast_needed(sigma)
-            for ridges in find_ridges(volume, scale_of(sigma, self.spacing), SLAB_PEAK * contrast / 2):
+            for ridges in find_ridges(
+                volume, scale_of(sigma, self.spacing), SLAB_PEAK * contrast / 2, self.least_flatness
+            ):
                 judged = self._judge(denoised, ridges, sigma).clip(0, 1)
-                fill_between_walls(denoised, ridges, judged, per_unit, wall_reach(sigma), contrast * DEPTH, scores)
+                fill_between_walls(
+                    denoised, ridges, judged, per_unit, wall_reach(sigma), DEPTH_SHARE * contrast, scores
+                )
         return scores
 
     def _contrast_needed(self, sigma: float) -> float:
-        """Smoothing lowers the noise by the root of the number of voxels that it averages."""
-        noise = self.levels.noise / self.levels.contrast / sigma ** (len(self.spacing) / 2)
-        return float(
-            np.hypot(
-                self.least_contrast * min(1, sigma / THIN),
-                self.least_significance * noise * (1 if len(self.spacing) == 3 else TWO),
-            )
-        )
+        averaged = (2 * sigma) ** len(self.spacing)  # Voxels: the noise falls by the root of their number.
+        noise = self.levels.noise / self.levels.contrast / math.sqrt(averaged)
+        return math.hypot(self.least_contrast * min(1, sigma / RESOLVED_SIGMA), self.least_significance * noise)
 
     def _judge(self, denoised: np.ndarray, ridges: Ridges, sigma: float) -> np.ndarray:
         return ridges.responses / (SLAB_PEAK * self._contrast_needed(sigma)) - 0.5
@@ -87,21 +94,19 @@ class SheetFilter:
         return wall_reach(sigma) + radius(DENOISING_SIGMA)
 
 
-BRIGHTEST, DARKEST, THIN, TWO, DEPTH = 0.3, -1.5, 1.8, 1.5, 1.0
-
-
 @dataclass(frozen=True)
 class TemplateMatching(SheetFilter):
-    """Scores the sheet filter's fainter candidates by their correlation with a slab: `least_correlation` scores 0.5."""
+    """Admits fainter sheets than the sheet filter, if they correlate with a slab by `least_correlation`."""
 
-    least_contrast: float = 0.15
-    least_significance: float = 1.0
-    least_correlation: float = 0.65
+    least_contrast: float = 0.2
+    least_significance: float = 3.0
+    least_correlation: float = 0.66
 
     def _judge(self, denoised: np.ndarray, ridges: Ridges, sigma: float) -> np.ndarray:
         correlations = np.empty_like(ridges.responses)
         correlate(denoised, ridges, templates_for(sigma, tuple(self.spacing)), correlations)
-        return 0.5 + 0.5 * (correlations - self.least_correlation) / (1 - self.least_correlation)
+        likeness = 0.5 + 0.5 * (correlations - self.least_correlation) / (1 - self.least_correlation)
+        return np.minimum(likeness, super()._judge(denoised, ridges, sigma))
 
     def _looks_as_far_as(self, sigma: float) -> int:
         extent = int(np.abs(templates_for(sigma, tuple(self.spacing)).offsets).max())
@@ -112,10 +117,11 @@ class TemplateMatching(SheetFilter):
 class Percolation(SheetFilter):
     """Grows regions from what the sheet filter finds. A voxel scores over 0.5 when `least_votes` regions hold it."""
 
+    least_contrast: float = 0.22
     window: int = 3
     rise: float = 0.01
     least_share: float = 0.6
-    least_votes: int = 4
+    least_votes: int = 6
 
     @property
     def halo(self) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flawlens.filters.compiling import kernel
-from flawlens.filters.hessian import ZERO, advance, eigenvalues, hessian_at, measure_plane, normal_of
+from flawlens.filters.hessian import advance, eigenvalues, hessian_at, normal_of, ridges_of_plane, sheetness_of_plane
 from flawlens.filters.smoothing import Scale, as_volume, copy_rows, new_scratch, plane_layout, scale_of
 
 SLAB_PEAK = 0.484  # The response to a slab of unit contrast at its best scale, which is half its width.
@@ -37,14 +37,14 @@ def sheet_response(
     return out.reshape(image.shape)
 
 
-def find_ridges(volume: np.ndarray, scale: Scale, least: float) -> Iterator[Ridges]:
+def find_ridges(volume: np.ndarray, scale: Scale, least: float, flatness: float) -> Iterator[Ridges]:
     """In batches of bounded size. A voxel must respond with more than `least`."""
-    # Gradient over curvature is the distance to the middle surface, in sigmas. The band is never under 1.5 voxels thick.
-    edge_weight = 1 / max(0.5, 1 / scale.sigmas.max(), 1 / scale.sigmas[scale.sigmas > 0].min() / 2)
+    # In sigmas: wide enough that a sheet cannot pass between two voxels.
+    band = max(0.5, 1 / scale.sigmas.max(), 0.5 / scale.sigmas[scale.sigmas > 0].min())
     room, z = RIDGES_PER_BATCH + 4 * volume[0].size, 0
     while z < len(volume):
         batch = Ridges(np.empty((room, 3), np.int32), np.empty((room, 3), np.float32), np.empty(room, np.float32))
-        z, count = _collect(volume, z, scale, np.float32(edge_weight), np.float32(least), batch)
+        z, count = _collect(volume, z, scale, np.float32([least, band, flatness]), batch)
         yield Ridges(*(column[:count] for column in batch))
 
 
@@ -54,24 +54,23 @@ def _respond(volume: np.ndarray, start: int, stop: int, scale: Scale, out: np.nd
     scratch, ring = new_scratch(volume, scale), np.empty(3 * length, np.float32)
     plane, sigmas = np.empty(length - 2 * first, np.float32), (scale.sigmas[0], scale.sigmas[1], scale.sigmas[2])
     for z in range(start, stop):
-        measure_plane(ring, advance(volume, z, start, scale, scratch, ring), sigmas, ZERO, plane)
+        sheetness_of_plane(ring, advance(volume, z, start, scale, scratch, ring), sigmas, plane)
         copy_rows(plane, 0, width, out[z])
 
 
 @kernel
-def _collect(
-    volume: np.ndarray, start: int, scale: Scale, edge_weight: np.float32, least: np.float32, out: Ridges
-) -> tuple[int, int]:
+def _collect(volume: np.ndarray, start: int, scale: Scale, limits: np.ndarray, out: Ridges) -> tuple[int, int]:
     """Sweeps from plane `start` while `out` has room for a plane. Returns the next plane and the number found."""
     depth, rows, columns = volume.shape
     length, width, first = plane_layout(volume, scale)
     scratch, ring = new_scratch(volume, scale), np.empty(3 * length, np.float32)
     plane, sigmas = np.empty(length - 2 * first, np.float32), (scale.sigmas[0], scale.sigmas[1], scale.sigmas[2])
     places, normals, responses = out
+    least, band, flatness = limits[0], limits[1], limits[2]
     z, count = start, 0
     while z < depth and count + rows * columns <= len(places):
         stencil = advance(volume, z, start, scale, scratch, ring)
-        measure_plane(ring, stencil, sigmas, edge_weight, plane)
+        ridges_of_plane(ring, stencil, sigmas, band, flatness, plane)
         for y in range(rows):
             for x in range(columns):
                 i = np.uint64(y * width + x)

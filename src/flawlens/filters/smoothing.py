@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flawlens.filters.compiling import kernel
+from flawlens.filters.compiling import inlined, kernel
 
 CHUNK = 1024  # Values summed at a time: they stay in the first-level cache.
 
@@ -43,20 +43,34 @@ def as_volume(image: np.ndarray) -> np.ndarray:
     return np.require(image if image.ndim == 3 else image[:, None], np.float32, ["C", "W", "A"])
 
 
+@inlined
+def _tap(places: np.ndarray, weights: np.ndarray, tap: int, start: int) -> tuple[np.uint64, np.uint64, np.float32]:
+    """Where a pair of taps starts, and its weight: zero past the last. Unsigned indices need no test for negatives."""
+    middle = len(weights) - 1
+    real = min(tap, middle)
+    weight = weights[real] * np.float32(tap <= middle)
+    return np.uint64(places[middle - real] + start), np.uint64(places[middle + real] + start), weight
+
+
+@inlined
+def _pair(source: np.ndarray, tap: tuple[np.uint64, np.uint64, np.float32], i: np.uint64) -> np.float32:
+    return tap[2] * (source[tap[0] + i] + source[tap[1] + i])
+
+
 @kernel
 def _convolve(source: np.ndarray, places: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Symmetric taps start at `places` in `source`. Unsigned indices spare each access a test for negative ones."""
-    middle = len(weights) - 1
+    """The taps start at `places` in `source`. Several go into each pass, since storing the sum is what takes time."""
     for start in range(0, len(out), CHUNK):
         chunk = out[start : start + CHUNK]
-        centre, weight = np.uint64(places[middle] + start), weights[0]
+        centre, _, weight = _tap(places, weights, 0, start)
+        a, b = _tap(places, weights, 1, start), _tap(places, weights, 2, start)
         for i in range(np.uint64(len(chunk))):
-            chunk[i] = weight * source[centre + i]
-        for tap in range(1, middle + 1):
-            before, after = np.uint64(places[middle - tap] + start), np.uint64(places[middle + tap] + start)
-            weight = weights[tap]
+            chunk[i] = weight * source[centre + i] + _pair(source, a, i) + _pair(source, b, i)
+        for tap in range(3, len(weights), 3):
+            a, b = _tap(places, weights, tap, start), _tap(places, weights, tap + 1, start)
+            c = _tap(places, weights, tap + 2, start)
             for i in range(np.uint64(len(chunk))):
-                chunk[i] += weight * (source[before + i] + source[after + i])
+                chunk[i] += _pair(source, a, i) + _pair(source, b, i) + _pair(source, c, i)
 
 
 @kernel

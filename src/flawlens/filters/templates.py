@@ -11,7 +11,7 @@ from flawlens.filters.smoothing import voxels_per_unit
 from flawlens.filters.walls import clamped
 
 DEGREES_APART = 15
-# Only normals this near to the Hessian's are tried: about three of the ninety-two.
+# Only normals this near to the Hessian's are tried: about three of the 92.
 LEAST_COSINE = float(np.cos(np.radians(DEGREES_APART)))
 
 
