@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from specimens import QUICK
+from specimens import QUICK, spotted
 
 import flawlens
 from flawlens.scan import Scan
@@ -42,3 +42,10 @@ def test_a_layer_that_runs_the_other_way_is_doubted(dark_model):
 def test_another_magnification_is_doubted(dark_model, spacing, doubt):
     doubts = with_card(dark_model, spacing_range_mm=(0.01, 0.02)).inspect(Scan(layered(0)[0], spacing=spacing)).doubts
     assert [doubt in each for each in doubts] == [True] * bool(doubt)
+
+
+def test_a_trained_model_doubts_a_half_blank_frame_and_no_image_of_its_own_kind(trained):
+    image = spotted(50, classes=2)[0]
+    assert not trained.inspect(Scan(image)).doubts
+    image[48:] = 130
+    assert trained.inspect(Scan(image)).doubts == ("a part of the frame is blank",)

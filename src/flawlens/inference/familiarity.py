@@ -19,13 +19,13 @@ def doubts_about(
     card: ModelCard,
     findings: Sequence[Finding],
     *,
-    scan: Scan | None = None,
+    scan: Scan,
     grid: tuple[int, ...],
     spacing: Spacing | None,
 ) -> Iterator[str]:
-    if scan and (likeness := getattr(card, "likeness", None)) and (traits := signature(scan)):
+    if card.likeness and (traits := signature(scan)):
         # One fault upsets several traits, and the first names it best.
-        yield from islice(likeness.doubts(traits), 1)
+        yield from islice(card.likeness.doubts(traits), 1)
     if spacing and card.spacing_range_mm:
         finest, coarsest = card.spacing_range_mm
         if min(spacing) < finest / SPACING_TOLERANCE:

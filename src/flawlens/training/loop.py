@@ -8,7 +8,9 @@ import torch
 
 from flawlens.console import console, progress_bar, say
 from flawlens.errors import UsageError
+from flawlens.training import ranks
 from flawlens.training.checkpoint import History, RunState
+from flawlens.training.launch import leads
 from flawlens.training.plan import Plan
 from flawlens.training.rate_finder import find_rate
 from flawlens.training.schedule import rate_factor
@@ -21,6 +23,10 @@ FEWEST_PATIENT_STEPS = 50
 CHECKPOINT_SECONDS = 15.0
 
 
+class DivergedError(UsageError):
+    """The loss is no longer a number."""
+
+
 def fit(network: torch.nn.Module, objective: Objective, plan: Plan, *, seconds: float, checkpoint: Path) -> History:
     """Train for `plan.steps` steps, or else with the whole schedule fitted into `seconds`.
 
@@ -28,6 +34,7 @@ def fit(network: torch.nn.Module, objective: Objective, plan: Plan, *, seconds: 
     """
     began = time.monotonic()
     state = RunState(network.train(), make_optimizer(network, plan), History(0))
+    ranks.require_same(checkpoint.exists(), f"checkpoint {checkpoint}")
     if checkpoint.exists():
         state.restore(checkpoint)
         say(f"Resuming from step {len(state.history.losses)}, {state.history.progress:.0%} of the way.")
@@ -49,17 +56,18 @@ def fit(network: torch.nn.Module, objective: Objective, plan: Plan, *, seconds: 
         while history.progress < 1:
             before = history.progress
             _advance(state, objective, plan)
-            elapsed = (time.monotonic() - started) / seconds
+            elapsed = ranks.agreed((time.monotonic() - started) / seconds)
             history.progress = min(len(history.losses) / plan.steps if plan.steps else resumed_at + elapsed, 1)
             if int(history.progress * validations) > int(before * validations):
                 bar.update(task, description=_validate(state, objective, plan))
             bar.update(task, completed=history.progress)
-            if time.monotonic() - saved >= CHECKPOINT_SECONDS:
+            if leads() and time.monotonic() - saved >= CHECKPOINT_SECONDS:
                 state.save(checkpoint)
                 saved = time.monotonic()
     if state.best:
         network.load_state_dict(state.best)
-    state.save(checkpoint)
+    if leads():
+        state.save(checkpoint)
     network.eval()
     return history
 
@@ -69,7 +77,9 @@ def _advance(state: RunState, objective: Objective, plan: Plan) -> None:
     rate = history.learning_rate * rate_factor(plan, history.progress)
     loss = take_step(state.network, state.optimizer, objective, rate=rate, seed=(plan.seed, len(history.losses)))
     if not math.isfinite(loss):
-        raise UsageError(f"Training diverged at a learning rate of {rate:.2g}. Set a lower learning_rate in --config.")
+        raise DivergedError(
+            f"Training diverged at a learning rate of {rate:.2g}. Set a lower learning_rate in --config."
+        )
     history.losses.append(loss)
 
 
@@ -79,7 +89,7 @@ def _validate(state: RunState, objective: Objective, plan: Plan) -> str:
     step, recent = len(history.losses), history.losses[-20:]
     status = f"Step {step}: loss {sum(recent) / len(recent):.3f}"
     if objective.validation:
-        history.validation.append((step, objective.validation_loss(state.network)))
+        history.validation.append((step, ranks.agreed(objective.validation_loss(state.network))))
         losses = [loss for _, loss in history.validation]
         status += f", on validation {losses[-1]:.3f}"
         since_best = len(losses) - 1 - losses.index(min(losses))

@@ -7,6 +7,7 @@ import time
 import numpy as np
 import torch
 
+from flawlens.training import ranks
 from flawlens.training.plan import Plan
 from flawlens.training.stepping import Objective, make_optimizer, take_step
 
@@ -20,7 +21,7 @@ def find_rate(network: torch.nn.Module, objective: Objective, plan: Plan, *, sec
     optimizer = make_optimizer(trial, plan)
     start, step, average = time.monotonic(), 0, 0.0
     best_loss, best_rate = math.inf, LOWEST
-    while (progress := max(step / STEPS, (time.monotonic() - start) / seconds if step else 0)) < 1:
+    while (progress := ranks.agreed(max(step / STEPS, (time.monotonic() - start) / seconds if step else 0))) < 1:
         rate = LOWEST * (HIGHEST / LOWEST) ** progress
         loss = take_step(trial, optimizer, objective, rate=rate, seed=(plan.seed, step, 1))
         step += 1

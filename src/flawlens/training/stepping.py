@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from flawlens.training import ranks
+from flawlens.training.launch import rank
 from flawlens.training.muon import Muon
 from flawlens.training.plan import Plan
 
@@ -59,14 +61,19 @@ def take_step(
     rate: float,
     seed: Sequence[int],
 ) -> float:
-    """All randomness comes from `seed`, so a resumed run takes the very steps that an unbroken one would."""
-    rng = np.random.default_rng(seed)
+    """All randomness comes from `seed`, so a resumed run takes the very steps that an unbroken one would.
+
+    Each process draws its own batch, and all take the step of their mean gradient.
+    """
+    rng = np.random.Generator(np.random.PCG64(seed).jumped(rank()))
     torch.manual_seed(int(rng.integers(2**63)))
     for group in optimizer.param_groups:
         group["lr"] = rate * group["share"]
     optimizer.zero_grad()
     loss = objective.loss_on(network, objective.draw(rng))
     loss.backward()
-    torch.nn.utils.clip_grad_norm_([p for group in optimizer.param_groups for p in group["params"]], 1.0, foreach=True)
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    mean_loss = ranks.average(parameters, loss)
+    torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
     optimizer.step()
-    return loss.item()
+    return mean_loss
