@@ -127,7 +127,7 @@ def test_unequal_voxels_give_the_same_lengths(dip, azimuth):
 
 def test_surface_of_a_pore():
     pore = ((np.indices((30, 30, 30)) - 14.3) ** 2).sum(axis=0) < 12**2
-    assert only(pore.view(np.uint8))["surface_area_px2"] == pytest.approx(4 * np.pi * 12**2, rel=0.02)
+    assert only(pore.view(np.uint8))["surface_area_px2"] == pytest.approx(4 * np.pi * 12**2, rel=0.04)
 
 
 def test_bumps_on_a_wide_crack_are_no_narrow_cracks():

@@ -37,10 +37,13 @@ class Distribution:
         return float(self.apertures[np.searchsorted(self.areas.cumsum(), percent / 100 * self.areas.cumsum()[-1])])
 
     def binned(self, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The middles of bins `steps` wide, which are multiples of that width, and the area and volume in each."""
-        number = (np.arange(len(self.voxels)) + steps // 2) // steps
+        """The middles of bins `steps` wide, at 1, 2, ... times that width, and the area and volume in each.
+
+        The first bin also takes all that is narrower.
+        """
+        number = np.maximum((np.arange(len(self.voxels)) + steps // 2) // steps - 1, 0)
         areas, volumes = np.bincount(number, self.areas), np.bincount(number, self.voxels) * self.voxel_volume
-        return np.arange(len(areas)) * steps * self.step, areas, volumes
+        return np.arange(1, len(areas) + 1) * steps * self.step, areas, volumes
 
 
 def voxel_size(spacing: Spacing | None) -> tuple[np.ndarray, float, str]:

@@ -79,16 +79,21 @@ def scatter(
     x_label: str,
     y_label: str,
     lines: Series | None = None,
+    log_x: bool = False,
     log_y: bool = False,
+    y_span: tuple[float, ...] = (),
     colours: Colours | None = None,
     size: tuple[int, int] = (WIDTH, HEIGHT),
 ) -> Markup:
-    """Dots per series (an even sample of a long one), with `lines` such as a fit drawn beneath them."""
-    dots = {name: _drawable(*points, log_y) for name, points in series.items()}
-    curves = {name: _drawable(*points, log_y) for name, points in (lines or {}).items()}
+    """Dots per series (an even sample of a long one), with `lines` such as a fit drawn beneath them.
+
+    The y axis covers at least `y_span`.
+    """
+    dots = {name: _drawable(*points, log_y, log_x) for name, points in series.items()}
+    curves = {name: _drawable(*points, log_y, log_x) for name, points in (lines or {}).items()}
     every = np.concatenate([np.empty((2, 0)), *dots.values(), *curves.values()], axis=1)
-    x = _Axis.around(every[0], LEFT, size[0] - RIGHT)
-    y = _Axis.around(every[1], size[1] - BOTTOM, TOP, log=log_y)
+    x = _Axis.around(every[0], LEFT, size[0] - RIGHT, log=log_x)
+    y = _Axis.around(np.append(every[1], y_span), size[1] - BOTTOM, TOP, log=log_y)
     colours = _colours([*dots, *curves], colours)
 
     def places(points: np.ndarray) -> list[str]:
@@ -116,8 +121,22 @@ def histogram(values: Mapping[str, ArrayLike], *, x_label: str, y_label: str, lo
     x = _Axis.around(every, LEFT, WIDTH - RIGHT, log=log_x)
     edges = np.linspace(x.start, x.end, 1 + int(np.clip(2 * math.sqrt(every.size), 8, 36)))
     counts = {name: np.histogram(x.place(sample), edges)[0] for name, sample in samples.items()}
+    return _stacked(x, edges, counts, x_label, y_label, colours)
+
+
+def binned(
+    edges: np.ndarray, amounts: Mapping[str, np.ndarray], *, x_label: str, y_label: str, colours: Colours
+) -> Markup:
+    """A histogram of `amounts` that are already summed between equally spaced `edges`."""
+    x = _Axis.around(edges, LEFT, WIDTH - RIGHT)
+    return _stacked(x, x.place(edges), amounts, x_label, y_label, colours)
+
+
+def _stacked(
+    x: _Axis, edges: np.ndarray, counts: Mapping[str, np.ndarray], x_label: str, y_label: str, colours: Colours
+) -> Markup:
     y = _Axis.around(np.append(sum(counts.values()), [0, 1]), HEIGHT - BOTTOM, TOP)
-    colours = _colours(list(samples), colours)
+    colours = _colours(list(counts), colours)
     marks, below = _frame(x, y, x_label, y_label, counting=True), np.zeros(len(edges) - 1)
     for name, count in counts.items():
         for left, top, bottom, n in zip(edges, y.place(below + count), y.place(below), count, strict=False):
@@ -143,9 +162,9 @@ def bar(values: Mapping[str, float], *, x_label: str, colours: Colours) -> Marku
     return _chart([*marks, _text(left, height - 5, x_label, "start")], x_label, {}, (WIDTH, height))
 
 
-def _drawable(xs: ArrayLike, ys: ArrayLike, log_y: bool) -> np.ndarray:
+def _drawable(xs: ArrayLike, ys: ArrayLike, log_y: bool, log_x: bool = False) -> np.ndarray:
     points = np.array([xs, ys], float).reshape(2, -1)
-    return points[:, np.isfinite(points).all(0) & ((points[1] > 0) | (not log_y))]
+    return points[:, np.isfinite(points).all(0) & ((points[1] > 0) | (not log_y)) & ((points[0] > 0) | (not log_x))]
 
 
 def envelope(points: np.ndarray, most: int = MOST_POINTS) -> np.ndarray:
