@@ -116,3 +116,8 @@ def test_masks_score_a_detector(detector, labelled, tmp_path):
         ("accept", "reject"),
         ("reject", "accept"),
     ]
+    assert scores["verdicts"]["parts"]["escapes"]["names"] == ["b"]
+    assert "not independent" in scores["pod"]["independence"]
+    page = (tmp_path / "out/report.html").read_text()
+    assert "Escapes: 1 of the 2 that the labels reject" in page and "at least 60 labelled flaws" in page
+    assert page.count("<image href=") == 3

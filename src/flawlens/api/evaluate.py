@@ -15,8 +15,10 @@ from flawlens.console import say
 from flawlens.datasets import Sample, open_dataset
 from flawlens.datasets.problems import counted, some
 from flawlens.errors import ImageError, UsageError
+from flawlens.evaluation.agreement import summarise_verdicts
 from flawlens.evaluation.boxes import summarise_boxes
 from flawlens.evaluation.comparison import Comparison, compare_boxes, compare_masks
+from flawlens.evaluation.pod import summarise_pod
 from flawlens.evaluation.segmentation import TOLERANCE, summarise
 from flawlens.findings import Inspection
 from flawlens.inference.model import Model, load
@@ -118,9 +120,21 @@ def _assess(
     if unscored:
         warnings.append(f"NOT SCORED: {counted(len(unscored), 'image')} could not be inspected ({some(unscored)}).")
     return summary | {
+        "pod": summarise_pod(scores, model.classes, thresholds, groups),
+        "verdicts": _verdicts(images, parts) if any(image.rule for image in images) else None,
         "basis": basis,
         "warnings": warnings,
         "label_notes": label_notes,
         "seen_in_training": seen,
         "unscored": unscored,
+    }
+
+
+def _verdicts(images: list[ImageResult], parts: list[Record]) -> Record:
+    of_parts = [(part["part"], part["verdict"], part.get("verdict_by_labels")) for part in parts]
+    return {
+        "parts": summarise_verdicts(of_parts) if parts else None,
+        "images": summarise_verdicts(
+            (each.name, each.verdict, each.totals.get("verdict_by_labels")) for each in images
+        ),
     }

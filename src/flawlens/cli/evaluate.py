@@ -26,6 +26,7 @@ def command(
 ) -> None:
     """Score a model against labelled images."""
     from flawlens.api.evaluate import evaluate
+    from flawlens.evaluation.qualification import statements
     from flawlens.evaluation.wording import describe
 
     results = evaluate(
@@ -42,8 +43,6 @@ def command(
         report=report,
     )
     summary = results.summary
-    conclude(
-        results,
-        "\n".join([f"Scored on {summary['basis']}", describe(summary), *summary["warnings"]]),
-        with_rejects=False,
-    )
+    shown = [f"{subject}: {text}" for subject, text in statements(summary).items()]
+    shown += [f"Hit rule: {summary['hit_rule']}", summary["pod"]["independence"], *summary["warnings"]]
+    conclude(results, "\n".join([f"Scored on {summary['basis']}", describe(summary), "", *shown]), with_rejects=False)

@@ -3,9 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from flawlens.evaluation.qualification import reservations, statements
 from flawlens.evaluation.wording import caveats, headline, score_table
 from flawlens.report.gallery import Gallery
+from flawlens.report.qualification import pod_figures, threshold_figures
 from flawlens.report.records import ImageResult, Record
+
+MOST_GROUPS = 30
 
 
 def page_context(
@@ -19,7 +23,17 @@ def page_context(
 
 
 def _evaluation(scores: Record) -> Record:
-    return {"headline": headline(scores), "table": score_table(scores), "caveats": caveats(scores)}
+    groups = scores.get("by_group", {}).items()
+    return {
+        "headline": headline(scores),
+        "table": score_table(scores),
+        "caveats": caveats(scores),
+        "statements": statements(scores),
+        "reservations": reservations(scores),
+        "pod_figures": pod_figures(scores["pod"]),
+        "threshold_figures": threshold_figures(scores),
+        "worst_groups": sorted(groups, key=lambda group: -group[1]["missed"] - group[1]["false_calls"])[:MOST_GROUPS],
+    }
 
 
 def _rules(rules: Record, images: Sequence[ImageResult]) -> Record:

@@ -23,15 +23,15 @@ class Flaws:
 
     @cached_property
     def classes(self) -> np.ndarray:
-        return np.array([finding.class_number for finding in self.findings], int)
+        return np.fromiter((finding.class_number for finding in self.findings), int)
 
     @cached_property
     def start(self) -> np.ndarray:
-        return np.array([finding.start for finding in self.findings], float).reshape(-1, self._axes)
+        return np.fromiter((finding.start for finding in self.findings), (float, self._axes))
 
     @cached_property
     def stop(self) -> np.ndarray:
-        return np.array([finding.stop for finding in self.findings], float).reshape(-1, self._axes)
+        return np.fromiter((finding.stop for finding in self.findings), (float, self._axes))
 
     def sizes(self, kind: str, unit: str) -> np.ndarray:
         """The length, width, diameter, area or volume of each flaw. `unit` is the one they were measured in."""
@@ -49,7 +49,7 @@ class Flaws:
 
     def _measure(self, name: str) -> np.ndarray:
         if name not in self._measures:
-            self._measures[name] = np.array([finding.measures[name] for finding in self.findings], float)
+            self._measures[name] = np.fromiter((finding.measures[name] for finding in self.findings), float)
         return self._measures[name]
 
     def pixels(self, index: int) -> np.ndarray | None:
