@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flawlens.filters.compiling import inlined, kernel
+from flawlens.compiling import inlined, kernel
 from flawlens.filters.smoothing import Scale, plane_layout, smooth_plane
 
 Hessian = tuple[np.float32, np.float32, np.float32, np.float32, np.float32, np.float32]  # zz, yy, xx, zy, zx, yx

@@ -115,13 +115,13 @@ class TemplateMatching(SheetFilter):
 
 @dataclass(frozen=True)
 class Percolation(SheetFilter):
-    """Grows regions from what the sheet filter finds. A voxel scores over 0.5 when `least_votes` regions hold it."""
+    """Grows regions from what the sheet filter finds. The votes of `least_votes` regions score over 0.5."""
 
     least_contrast: float = 0.22
     window: int = 3
     rise: float = 0.01
     least_share: float = 0.6
-    least_votes: int = 6
+    least_votes: int = 10
 
     @property
     def halo(self) -> int:
@@ -130,7 +130,8 @@ class Percolation(SheetFilter):
     def _score(self, volume: np.ndarray, denoised: np.ndarray) -> np.ndarray:
         candidates, votes = super()._score(volume, denoised) > 0.5, np.zeros(volume.shape, np.float32)
         percolate(denoised, candidates, self.window, self.rise, self.least_share, votes)
-        return np.divide(votes, votes + (self.least_votes - 0.5), out=votes)
+        needed = self.least_votes ** (len(self.spacing) / 3)  # Fewer regions overlap in a slice.
+        return np.divide(votes, votes + (needed - 0.5), out=votes)
 
 
 METHODS: dict[str, type[SheetFilter]] = {

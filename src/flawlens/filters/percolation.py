@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flawlens.filters.compiling import kernel
+from flawlens.compiling import kernel
 
 
 @kernel
@@ -12,7 +12,8 @@ def percolate(
     """Adds to `votes` each region of which at least `share` are candidates.
 
     A region takes in its face neighbours up to a grey level, which goes up by `rise` in each round. It stops when it
-    cannot grow, or reaches `window` voxels from its seed along some axis.
+    cannot grow, or reaches `window` voxels from its seed along some axis. It also votes for the candidates that it
+    found too bright: a crack's outermost voxels are its brightest, and without them its aperture is too small.
     """
     depth, rows, columns = volume.shape
     side = 2 * window + 1
@@ -45,5 +46,6 @@ def percolate(
                     size, agreeing = size + 1, agreeing + candidates[z, y, x]
                     farthest = max(farthest, abs(z - z0), abs(y - y0), abs(x - x0))
         if agreeing >= share * size:
-            for member in range(size):
-                votes[cells[member, 0], cells[member, 1], cells[member, 2]] += 1
+            for member in range(listed):
+                cell = cells[member, 0], cells[member, 1], cells[member, 2]
+                votes[cell] += member < size or candidates[cell]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flawlens.filters.compiling import kernel
+from flawlens.compiling import kernel
 from flawlens.filters.hessian import advance, eigenvalues, hessian_at, normal_of, ridges_of_plane, sheetness_of_plane
 from flawlens.filters.smoothing import Scale, as_volume, copy_rows, new_scratch, plane_layout, scale_of
 
@@ -39,8 +39,11 @@ def sheet_response(
 
 def find_ridges(volume: np.ndarray, scale: Scale, least: float, flatness: float) -> Iterator[Ridges]:
     """In batches of bounded size. A voxel must respond with more than `least`."""
+    least_sigma = float(scale.sigmas[scale.sigmas > 0].min())
     # In sigmas: wide enough that a sheet cannot pass between two voxels.
-    band = max(0.5, 1 / scale.sigmas.max(), 0.5 / scale.sigmas[scale.sigmas > 0].min())
+    band = max(0.5, 1 / scale.sigmas.max(), 0.5 / least_sigma)
+    # Differences across voxels that are thicker than the scale make a tilted sheet look curved.
+    flatness *= min(1, least_sigma) ** 0.5
     room, z = RIDGES_PER_BATCH + 4 * volume[0].size, 0
     while z < len(volume):
         batch = Ridges(np.empty((room, 3), np.int32), np.empty((room, 3), np.float32), np.empty(room, np.float32))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flawlens.filters.compiling import inlined, kernel
+from flawlens.compiling import inlined, kernel
 
 CHUNK = 1024  # Values summed at a time: they stay in the first-level cache.
 

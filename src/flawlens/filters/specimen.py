@@ -87,8 +87,12 @@ def _boreholes(cavities: np.ndarray, outside: np.ndarray, cell_size: np.ndarray)
         for label in large:
             box = _widened(boxes[label - 1], depth + 2)
             core = labels[box] == label
-            if _is_tube(core, depth, cell_size / cell_size.mean()) and (grown(core, depth + 2) & exits[box]).any():
-                holes[box] |= grown(core, depth)
+            if _is_tube(core, depth, cell_size / cell_size.mean()):
+                tube = grown(core, depth)
+                # Where two cracks cross, erosion also leaves a rod, but one without a wall.
+                is_walled = cavities[box][grown(tube) & ~tube].mean() < 0.35
+                if is_walled and (grown(tube, 2) & exits[box]).any():
+                    holes[box] |= tube
     return holes
 
 
@@ -97,8 +101,7 @@ def _is_tube(core: np.ndarray, depth: int, cell_size: np.ndarray) -> bool:
     narrow, wide, long = np.sqrt(np.linalg.eigvalsh(np.cov(points.T)).clip(0))
     radius, length = narrow + wide, math.sqrt(12) * long
     is_filled = len(points) * cell_size.prod() > 0.7 * math.pi * radius**2 * length
-    # Where two cracks cross, erosion also leaves a rod, but a thin one.
-    is_thick = radius > 0.6 * depth
+    is_thick = radius > max(0.6 * depth, 1.5)
     return bool(wide < 1.5 * narrow and is_filled and is_thick and length > 5 * (radius + depth))
 
 

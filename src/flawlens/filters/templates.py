@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flawlens.filters.compiling import kernel
+from flawlens.compiling import kernel
 from flawlens.filters.sheets import Ridges
 from flawlens.filters.smoothing import voxels_per_unit
 from flawlens.filters.walls import clamped

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flawlens.filters.compiling import inlined, kernel
+from flawlens.compiling import inlined, kernel
 from flawlens.filters.sheets import Ridges
 
 
