@@ -1,8 +1,9 @@
 """Time and working memory of measuring, on masks that are hard in different ways, and its error on known shapes.
 
-python benchmarks/measuring.py
+python benchmarks/measuring.py [images | volumes] [--quick]
 """
 
+import argparse
 import time
 import tracemalloc
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from flawlens.measure.edges import measure_bands
 from flawlens.measure.regions import measure_regions
+from flawlens.measure.volumes import measure_volume
 from flawlens.simulation.glass import glass_edge
 
 
@@ -77,7 +79,90 @@ def report_error(length, width):
     )
 
 
-if __name__ == "__main__":
+class Virtual:
+    """A mask that is worked out as it is read. `seconds` is the time that took, which is not measuring."""
+
+    dtype = np.dtype(np.uint8)
+
+    def __init__(self, shape, inside):
+        self.shape, self.inside, self.seconds = shape, inside, 0.0
+
+    def __getitem__(self, window):
+        start = time.process_time()
+        block = self.inside(*np.ogrid[window]).view(np.uint8)
+        self.seconds += time.process_time() - start
+        return block
+
+
+def slab(shape, width, normal, shift=0.13):
+    def inside(z, y, x):
+        rest = ((z - shape[0] / 2) * normal[0] + (y - shape[1] / 2) * normal[1] - shift).astype(np.float32)
+        along = ((x - shape[2] / 2) * -normal[2]).astype(np.float32)
+        return (rest < along + width / 2) & (rest > along - width / 2)
+
+    return Virtual(shape, inside)
+
+
+def pores(side):
+    return Virtual((side,) * 3, lambda z, y, x: (z % 10 // 3 == 2) & (y % 10 // 3 == 2) & (x % 10 // 3 == 2))
+
+
+def report_volume_cost(name, mask):
+    start = time.process_time()
+    count = len(measure_volume(mask, spacing=None).findings)
+    speed = np.prod(mask.shape) / (time.process_time() - start - mask.seconds) / 1e6
+    tracemalloc.start()
+    measure_volume(mask, spacing=None)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    print(f"{name:<32}{mask.shape!s:<20}{count:>8} flaws{speed:>7.0f} Mvoxel/s{peak / 2**20:>6.0f} MB")
+
+
+def report_slab_error(width, tilts):
+    rng, side, errors = np.random.default_rng(width), max(96, int(2.2 * width)), []
+    for normal in [(1, 1, 1), (1, 0, 0), (1, 0, 1), *rng.normal(size=(tilts, 3))][:tilts]:
+        normal = np.divide(normal, np.linalg.norm(normal))
+        mask = slab((side,) * 3, width, normal, rng.uniform(-0.5, 0.5))[(slice(0, side),) * 3]
+        found = measure_volume(mask, spacing=None).findings[0].measures
+        dip, azimuth = np.radians([found["dip_deg"], found["azimuth_deg"]])
+        cosine = normal @ [np.cos(dip), -np.sin(dip) * np.sin(azimuth), np.sin(dip) * np.cos(azimuth)]
+        apertures = [found[f"aperture_{name}_px"] - width for name in ("mean", "median", "max")]
+        errors.append([*apertures, np.degrees(np.arccos(min(abs(cosine), 1)))])
+    mean, median, widest, angle = np.abs(errors).max(axis=0)
+    print(
+        f"slab {width:>3} wide at {tilts:>2} tilts, worst error: mean aperture {mean:.2f}, median {median:.2f}, "
+        f"maximum {widest:.2f} voxels; normal {angle:.2f} degrees"
+    )
+
+
+def report_area_error(width, tilts):
+    """The ring between two discs, in which the rounding of their rims drops out."""
+    places, errors = np.indices((104,) * 3, np.float32) - 51.7, []
+    for normal in np.random.default_rng(width).normal(size=(tilts, 3)):
+        across = np.tensordot((normal / np.linalg.norm(normal)).astype(np.float32), places, 1)
+        discs = ((abs(across) < width / 2) & ((places**2).sum(axis=0) - across**2 < r**2) for r in (25, 50))
+        small, large = (measure_volume(disc.view(np.uint8), spacing=None).findings[0].measures for disc in discs)
+        errors.append(100 * ((large["surface_area_px2"] - 2 * small["surface_area_px2"]) / (2500 * np.pi) - 1))
+    print(f"faces of a disc {width} wide at {tilts} tilts, error in area: {min(errors):.1f} to {max(errors):.1f} %")
+
+
+def volumes(quick):
+    measure_volume(pores(20), spacing=None)  # Compiles the kernels.
+    tilted, shrink = np.array([0.96, 0.168, 0.224]), 4 if quick else 1
+    report_volume_cost("sound", slab((1024 // shrink,) * 3, 0, tilted))
+    for side in (1024, 3072):
+        report_volume_cost("one crack, 5 wide", slab((512 // shrink, side // shrink, side // shrink), 5, tilted))
+    report_volume_cost(f"one crack, {200 // shrink} wide", slab((512 // shrink,) * 3, 200 // shrink, tilted))
+    for side in (460, 1000):
+        report_volume_cost("pores", pores(side // shrink))
+    for width, tilts in {3: 40, 4: 40, 5: 40, 10: 40, 20: 40, 50: 20, 100: 8, 200: 5}.items():
+        if not quick or width <= 20:
+            report_slab_error(width, tilts // shrink)
+    for width in (1, 3, 9):
+        report_area_error(width, 20 // shrink)
+
+
+def images():
     for seed in range(3):
         report_cost(f"glass edge {seed}, 4000 x 500", glass_edge(np.random.default_rng(seed))[1], repeats=10)
     for count in (10_000, 100_000):
@@ -89,3 +174,14 @@ if __name__ == "__main__":
     report_cost("pores, cracks and a disc, 20,000 x 20,000", large_scan())
     for width in (2, 9, 30):
         report_error(200, width)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("kind", nargs="?", choices=["images", "volumes"])
+    parser.add_argument("--quick", action="store_true", help="smaller volumes and fewer tilts")
+    arguments = parser.parse_args()
+    if arguments.kind != "volumes":
+        images()
+    if arguments.kind != "images":
+        volumes(arguments.quick)

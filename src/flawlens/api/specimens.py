@@ -1,6 +1,5 @@
 """Join the bands of a results folder with the user's table of strengths."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Hashable
@@ -11,6 +10,7 @@ from statistics import fmean
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
+from flawlens.api.stored_results import read_results
 from flawlens.datasets.catalogue import Catalogue, fold, own_folders
 from flawlens.datasets.problems import some
 from flawlens.errors import UsageError
@@ -18,8 +18,6 @@ from flawlens.formats.labels.table import IMAGE_COLUMN
 from flawlens.formats.tables import Row, decimal_mark, parse_number, read_table
 from flawlens.measure.runs import connect
 from flawlens.measure.strength import Specimen, Study
-from flawlens.report.folder import FORMAT_VERSION
-from flawlens.report.records import RESULTS_FILE
 
 STRENGTH_HEADING = re.compile(r"strength|stress")
 GROUP_HEADING = re.compile(r"(group|specimen|part|sample)([\W_]*(id|name|no|number))?\W*")
@@ -41,6 +39,10 @@ class _Image(BaseModel):
     bands: list[_Band] = []
 
 
+class _Results(BaseModel):
+    images: list[_Image]
+
+
 @dataclass(frozen=True)
 class _Entry:
     """What the table says about one image. `groups` has a heading and a value for each grouping column."""
@@ -50,25 +52,13 @@ class _Entry:
 
 
 def read_study(results: Path, table: Path, *, column: str | None, class_name: str | None) -> Study:
-    images = _read_images(results)
+    images = read_results(results, _Results).images
     class_name = _band_class(results, images, class_name)
     measures, left_out = _band_measures(results, images, class_name)
     heading, entries, unmatched = _read_entries(table, column, Catalogue(results, (image.image for image in images)))
     usable = [image for image in images if image.image in measures]
     specimens = _specimens(usable, [entries.get(image.image, _Entry()) for image in usable], measures)
     return Study(class_name, heading, specimens, unmatched, left_out)
-
-
-def _read_images(results: Path) -> list[_Image]:
-    path = results / RESULTS_FILE if results.is_dir() else results
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise UsageError(f"{path} was written by a newer flawlens. Update flawlens, or run `inspect` again.")
-        return [_Image.model_validate(image) for image in stored["images"]]
-    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
-        problem = "cannot be opened" if isinstance(error, OSError) else "is damaged or is not a results file"
-        raise UsageError(f"{path} {problem}. Give the folder that `flawlens inspect` wrote.") from error
 
 
 def _band_class(results: Path, images: list[_Image], wanted: str | None) -> str:

@@ -51,6 +51,12 @@ class Pieces:
     def __len__(self) -> int:
         return len(self.class_number)
 
+    def first_voxels(self, grid: tuple[int, ...]) -> np.ndarray:
+        """The position in `grid` at which each piece begins, which puts flaws in reading order."""
+        first = np.full(len(self), np.prod(grid))
+        np.minimum.at(first, self.rows.piece, self.rows.runs(grid).start)
+        return first
+
 
 def with_next_layer(core: Window, grid: tuple[int, ...]) -> Window:
     return tuple(slice(cut.start, min(cut.stop + 1, length)) for cut, length in zip(core, grid, strict=True))

@@ -85,8 +85,12 @@ class Runs:
     def touching(self, *, rows_on: int = 1, corners: bool) -> tuple[np.ndarray, np.ndarray]:
         """Pairs of a run and a run `rows_on` rows later that share a column or, with `corners`, at least a corner."""
         shift = rows_on * self.stride
-        first = np.searchsorted(self.stop, self.start + (shift - corners), side="right")
-        last = np.searchsorted(self.start, self.stop + (shift + corners), side="left")
+        return Runs(self.start + (shift - corners), self.stop + (shift + corners), self.stride).overlapping(self)
+
+    def overlapping(self, others: "Runs") -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of one of these runs and one of the `others` that share a position."""
+        first = np.searchsorted(others.stop, self.start, side="right")
+        last = np.searchsorted(others.start, self.stop, side="left")
         run, step = ranges(last - first)
         return run, first[run] + step
 

@@ -100,13 +100,11 @@ def erase_specks(block: np.ndarray, summary: Summary, speck_ports: np.ndarray) -
 def _bounds(pieces: Pieces, by_piece: np.ndarray, grid: tuple[int, ...]) -> Summary:
     rows = pieces.rows[by_piece]
     first = group_starts(rows.piece)
-    first_voxel = np.full(len(pieces), math.prod(grid))
     start, stop = np.full((len(pieces), 3), grid, np.int32), np.zeros((len(pieces), 3), np.int32)
     ends = rows.first + np.column_stack([np.ones((len(rows.length), 2), int), rows.length])
-    first_voxel[rows.piece[first]] = rows[first].runs(grid).start
     start[rows.piece[first]] = np.minimum.reduceat(rows.first, first)
     stop[rows.piece[first]] = np.maximum.reduceat(ends, first)
-    return {"first_voxel": first_voxel, "start": start, "stop": stop}
+    return {"first_voxel": pieces.first_voxels(grid), "start": start, "stop": stop}
 
 
 def _cells(rows: Rows, offset: np.ndarray, steps: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:

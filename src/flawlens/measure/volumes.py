@@ -1,13 +1,14 @@
 """Measure each connected flaw of a volume, from the summaries of its blocks."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from flawlens.blocks import blocks
 from flawlens.errors import ImageError
+from flawlens.findings import Finding
 from flawlens.measure.apertures import STEPS, Distribution, voxel_size
 from flawlens.measure.pieces import join
 from flawlens.measure.runs import group_starts
@@ -16,7 +17,7 @@ from flawlens.measure.volume_table import FindingTable, measure_flaws
 from flawlens.scan import Pixels
 from flawlens.units import Spacing
 
-__all__ = ["VolumeMeasures", "erase_specks", "measure_volume", "merge_summaries", "summarise_block"]
+__all__ = ["VolumeMeasures", "erase_specks", "measure_volume", "merge_summaries", "point_on", "summarise_block"]
 
 BLOCK_SIZE = 256
 
@@ -65,15 +66,18 @@ def measure_volume(
     spacing: Spacing | None,
     min_voxels: Sequence[int] | None = None,
     block_size: int | Sequence[int] = BLOCK_SIZE,
+    tick: Callable[[], None] = lambda: None,
 ) -> VolumeMeasures:
     """One finding per 26-connected region of one class in `mask` (z, y, x). Any `block_size` gives the same."""
     if len(mask.shape) != 3:
         raise ImageError(f"A volume has three axes, not the shape {mask.shape}. Measure an image as regions.")
-    summaries = (
-        summarise_block(mask, probabilities, block.core, spacing=spacing, min_voxels=min_voxels)
-        for block in blocks(mask.shape, block_size)
-    )
-    return merge_summaries(summaries, grid=mask.shape, spacing=spacing, min_voxels=min_voxels)
+
+    def summaries() -> Iterator[Summary]:
+        for block in blocks(mask.shape, block_size):
+            yield summarise_block(mask, probabilities, block.core, spacing=spacing, min_voxels=min_voxels)
+            tick()
+
+    return merge_summaries(summaries(), grid=mask.shape, spacing=spacing, min_voxels=min_voxels)
 
 
 def merge_summaries(
@@ -99,6 +103,18 @@ def merge_summaries(
     large = merge.large(flaws)
     merge.add(_chosen(flaws, large))
     return merge.result(np.unique(flaws["ports"][~large[flaws["ports"][:, 0]], 1]))
+
+
+def point_on(finding: Finding, measured: VolumeMeasures) -> np.ndarray:
+    """The cell with a flaw that is nearest to the centroid, which for a bent crack lies beside it."""
+    cell, start, last = preview_cell(measured.grid)[0], np.array(finding.start), np.array(finding.stop) - 1
+    centre = np.array([finding.measures[f"{axis}_centre_px"] for axis in "zyx"])
+    box = measured.preview[tuple(map(slice, start // cell, last // cell + 1))]
+    nearest = []
+    for z, layer in enumerate(box):
+        places = (np.insert(np.argwhere(layer), 0, z, axis=1) + start // cell) * cell + cell // 2
+        nearest += places[np.argsort(((places - centre) ** 2).sum(axis=1))[:1]].tolist()
+    return np.clip(min(nearest, key=lambda place: ((place - centre) ** 2).sum()), start, last)
 
 
 class _Merge:

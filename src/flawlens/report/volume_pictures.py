@@ -9,7 +9,7 @@ import numpy as np
 from flawlens.findings import Finding
 from flawlens.measure.apertures import STEPS, voxel_size
 from flawlens.measure.summaries import preview_cell
-from flawlens.measure.volumes import VolumeMeasures
+from flawlens.measure.volumes import VolumeMeasures, point_on
 from flawlens.report.pictures import data_uri, scaled, shrink_marks, stencil, thumbnail
 from flawlens.report.records import Record
 from flawlens.scan import Pixels
@@ -55,7 +55,7 @@ def projection(measured: VolumeMeasures, axis: int, top: float) -> Record:
 
 def slices(pixels: Pixels, mask: Pixels, measured: VolumeMeasures, finding: Finding) -> list[Record]:
     """One slice per axis through the middle of a flaw, with the `marks` of its class to lay over it."""
-    point, grid = _point_on(finding, measured), np.array(measured.grid)
+    point, grid = point_on(finding, measured), np.array(measured.grid)
     size = np.minimum(np.maximum(2 * np.subtract(finding.stop, finding.start), 128), np.minimum(SLICE_WINDOW, grid))
     start = np.clip(point - size // 2, 0, grid - size)
     views = []
@@ -67,18 +67,6 @@ def slices(pixels: Pixels, mask: Pixels, measured: VolumeMeasures, finding: Find
         pictures = {"picture": thumbnail(grey, longest=PICTURE_SIDE), "marks": stencil(marks > 0), "at": at}
         views.append(pictures | _sides(size, axis, measured))
     return views
-
-
-def _point_on(finding: Finding, measured: VolumeMeasures) -> np.ndarray:
-    """The cell with a flaw that is nearest to the centroid, which for a bent crack lies beside it."""
-    cell, start, last = preview_cell(measured.grid)[0], np.array(finding.start), np.array(finding.stop) - 1
-    centre = np.array([finding.measures[f"{axis}_centre_px"] for axis in "zyx"])
-    box = measured.preview[tuple(map(slice, start // cell, last // cell + 1))]
-    nearest = []
-    for z, layer in enumerate(box):
-        places = (np.insert(np.argwhere(layer), 0, z, axis=1) + start // cell) * cell + cell // 2
-        nearest += places[np.argsort(((places - centre) ** 2).sum(axis=1))[:1]].tolist()
-    return np.clip(min(nearest, key=lambda place: ((place - centre) ** 2).sum()), start, last)
 
 
 def point_cloud(measured: VolumeMeasures, top: float) -> Record:
