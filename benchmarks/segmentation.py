@@ -8,14 +8,13 @@ FOLDER holds the sets named in docs/benchmarks.md, each with train/ and test/. S
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
+
+from commands import flawlens, python
 
 PEER_MINUTES = 6
 TARGETS = {"coating-sem": 0.72, "road-cracks": 0.57, "fibsem-cathode": 0.95}
@@ -36,30 +35,6 @@ network = smp.Unet("tu-resnet18", encoder_weights=None, classes=2).eval().to(mem
 image = torch.randn(1, 3, 512, 4000).to(memory_format=torch.channels_last)
 print(min(timeit.repeat(lambda: network(image), number=1, repeat=5)))
 """
-
-
-@dataclass
-class Run:
-    output: str
-    seconds: float
-    gigabytes: float
-
-
-def python(*arguments):
-    started = time.perf_counter()
-    command = [sys.executable, *map(str, arguments)]
-    with tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True)
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            errors.seek(0)
-            sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
-    return Run(output, time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9)
-
-
-def flawlens(*arguments):
-    return python("-m", "flawlens", *arguments)
 
 
 def train_and_score(data, folder, minutes, *options):

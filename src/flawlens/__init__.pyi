@@ -2,10 +2,12 @@ from .api.check import check as check
 from .api.demo import demo as demo
 from .api.evaluate import evaluate as evaluate
 from .api.fetch_weights import fetch_weights as fetch_weights
+from .api.growth import growth as growth
 from .api.info import info as info
 from .api.inspect import inspect as inspect
 from .api.simulate import simulate as simulate
 from .api.strength import strength as strength
+from .api.study import study as study
 from .api.train import train as train
 from .errors import FlawlensError as FlawlensError
 from .formats import read as read

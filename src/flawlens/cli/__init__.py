@@ -7,7 +7,19 @@ import typer
 
 from flawlens.errors import FlawlensError, ImageError
 
-VERBS = ("demo", "info", "check", "train", "inspect", "evaluate", "strength", "simulate", "fetch-weights")
+VERBS = (
+    "demo",
+    "info",
+    "check",
+    "train",
+    "inspect",
+    "evaluate",
+    "study",
+    "growth",
+    "strength",
+    "simulate",
+    "fetch-weights",
+)
 
 
 def build_app() -> typer.Typer:
