@@ -10,10 +10,10 @@ Vector = tuple[np.float32, np.float32, np.float32]
 Stencil = tuple[int, int, int, int]  # Where the planes before, at and after z start in the ring; the step to a next row
 
 # Any plain number in a kernel would widen its arithmetic to double precision, and halve its speed.
-ZERO, QUARTER, HALF, ONE, THIRD, SIXTH, ROOT_3, TINY = np.float32([0, 0.25, 0.5, 1, 1 / 3, 1 / 6, 3**0.5, 1e-30])
+ZERO, QUARTER, HALF, ONE, THIRD, SIXTH, ROOT_3, TINY = map(np.float32, [0, 0.25, 0.5, 1, 1 / 3, 1 / 6, 3**0.5, 1e-30])
 # cos(acos(r) / 3) as a polynomial in sqrt(1 + r), within 2e-7: trigonometric functions would not be vectorised.
-C6, C5, C4, C3, C2, C1, C0 = np.float32(
-    [-0.000267936107, 0.00187794212, -0.00663463519, 0.0182250236, -0.0554115622, 0.408236413, 0.500000163]
+C6, C5, C4, C3, C2, C1, C0 = map(
+    np.float32, [-0.000267936107, 0.00187794212, -0.00663463519, 0.0182250236, -0.0554115622, 0.408236413, 0.500000163]
 )
 
 

@@ -57,7 +57,7 @@ class SheetFilter:
             scores[slab.core] = self._score_block(image[slab.padded])[slab.core_in_padded]
 
         with ThreadPoolExecutor(threads) as pool:
-            size = (max(-(-len(image) // threads), self.halo), *image.shape[1:])
+            size = (max(-(-len(image) // threads), 2 * self.halo), *image.shape[1:])
             list(pool.map(score_slab, blocks(image.shape, size, self.halo)))
         return scores
 

@@ -47,7 +47,7 @@ def find_ridges(volume: np.ndarray, scale: Scale, least: float, flatness: float)
     room, z = RIDGES_PER_BATCH + 4 * volume[0].size, 0
     while z < len(volume):
         batch = Ridges(np.empty((room, 3), np.int32), np.empty((room, 3), np.float32), np.empty(room, np.float32))
-        z, count = _collect(volume, z, scale, np.float32([least, band, flatness]), batch)
+        z, count = _collect(volume, z, scale, np.array([least, band, flatness], np.float32), batch)
         yield Ridges(*(column[:count] for column in batch))
 
 
