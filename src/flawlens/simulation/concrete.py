@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel
 
 from flawlens.simulation.background import Background
+from flawlens.simulation.drawing import as_volume
 from flawlens.simulation.fields import (
     correlated_noise,
     directions,
@@ -38,26 +41,34 @@ DEFAULT_MIX = Mix()
 def concrete(
     rng: np.random.Generator, shape: Sequence[int], mix: Mix = DEFAULT_MIX, voxel: Sequence[float] | None = None
 ) -> Background:
-    sizes, grain = relative_voxel(voxel, len(shape)), log_uniform(rng, *mix.grain)
-    batch = Batch(rng, _paste(rng, shape, sizes), sizes)
+    blur, noise = rng.uniform(*mix.blur), log_uniform(rng, *mix.noise)
+    # Reconstruction correlates the noise within a slice, and often less from one slice to the next.
+    spread = blur * rng.uniform(0.4, 1.1)
+    taps = tuple(map(gaussian_taps, (spread * rng.uniform(0.4, 1.1), spread, spread)[-len(shape) :]))
+    with ThreadPoolExecutor(1) as beside:
+        speckle = beside.submit(correlated_noise, rng.spawn(1)[0], shape, taps)
+        grey, inside = _specimen(rng, shape, mix, relative_voxel(voxel, len(shape)))
+        grey = filtered(grey, [gaussian_taps(blur)] * len(shape))
+    rings = rng.uniform(0.2, 0.7) * min(noise, 0.08) * _rings(rng, shape[-2:]) if rng.random() < 0.3 else 0
+    for plane, grains in zip(as_volume(grey), as_volume(speckle.result()), strict=True):
+        plane += noise * grains + rings
+    return Background(grey, inside, 0.0, 1.0, noise, reduce(np.multiply.outer, taps), blur)
+
+
+def _specimen(
+    rng: np.random.Generator, shape: Sequence[int], mix: Mix, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Before blur and noise."""
+    batch, grain = Batch(rng, _paste(rng, shape, sizes), sizes), log_uniform(rng, *mix.grain)
     batch.add_aggregate(grain)
     if rng.random() < mix.fibres:
         batch.add_fibres()
     batch.add_pores(grain)
-    grey = batch.grey
-    grey *= _shading(rng, shape)
-    inside = _cut_out(rng, grey, sizes) if rng.random() < mix.border else None
-    blur, noise = rng.uniform(*mix.blur), log_uniform(rng, *mix.noise)
-    grey = filtered(grey, [gaussian_taps(blur)] * len(shape))
-    if rng.random() < 0.3:
-        grey += rng.uniform(0.2, 0.7) * min(noise, 0.08) * _rings(rng, shape[-2:])
-    # Reconstruction correlates the noise within a slice, and often less from one slice to the next.
-    spread = blur * rng.uniform(0.4, 1.1)
-    taps = tuple(map(gaussian_taps, (spread * rng.uniform(0.4, 1.1), spread, spread)[-len(shape) :]))
-    speckle = correlated_noise(rng, shape, taps)
-    speckle *= noise
-    grey += speckle
-    return Background(grey, inside, 0.0, 1.0, noise, taps, blur)
+    shading = 1 + rng.uniform(0, 0.07) * smooth_field(rng, shape[-2:], [max(shape) * rng.uniform(0.4, 1)] * 2)
+    planes = as_volume(batch.grey)
+    for plane, drift in zip(planes, rng.uniform(-0.1, 0.1) * np.linspace(-1, 1, len(planes)), strict=True):
+        plane *= shading + np.float32(drift)
+    return batch.grey, _cut_out(rng, batch.grey, sizes) if rng.random() < mix.border else None
 
 
 def _paste(rng: np.random.Generator, shape: Sequence[int], sizes: np.ndarray) -> np.ndarray:
@@ -69,14 +80,6 @@ def _paste(rng: np.random.Generator, shape: Sequence[int], sizes: np.ndarray) ->
     paste *= log_uniform(rng, 0.01, 0.07)
     paste += 1
     return paste
-
-
-def _shading(rng: np.random.Generator, shape: Sequence[int]) -> np.ndarray:
-    """The same in every slice, but for a drift along z."""
-    shading = 1 + rng.uniform(0, 0.07) * smooth_field(rng, shape[-2:], [max(shape) * rng.uniform(0.4, 1)] * 2)
-    if len(shape) == 2:
-        return shading
-    return shading * (1 + rng.uniform(-0.1, 0.1) * np.linspace(-1, 1, shape[0], dtype=np.float32))[:, None, None]
 
 
 def _rings(rng: np.random.Generator, shape: Sequence[int]) -> np.ndarray:

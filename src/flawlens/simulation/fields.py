@@ -42,12 +42,12 @@ def log_uniform(rng: np.random.Generator, one: float, other: float) -> float:
 
 
 def correlated_noise(rng: np.random.Generator, shape: Sequence[int], taps: Sequence[np.ndarray]) -> np.ndarray:
-    """Periodic Gaussian float32 noise of unit deviation: white noise filtered with `taps` along each axis."""
+    """Gaussian float32 noise of unit deviation, up to its faces: white noise filtered with `taps` along each axis."""
+    padded = [length + len(each) - 1 for length, each in zip(shape, taps, strict=True)]
     # Looking quantiles up is several times faster than drawing normal numbers.
-    ranks = rng.integers(2**16, size=shape, dtype=np.uint16)
-    ranks = np.pad(ranks, [(len(each) // 2,) * 2 for each in taps], mode="wrap")
+    white = _normal_quantiles()[rng.integers(2**16, size=padded, dtype=np.uint16)]
     core = tuple(slice(len(each) // 2, len(each) // 2 + length) for length, each in zip(shape, taps, strict=True))
-    return filtered(_normal_quantiles()[ranks], [each / np.linalg.norm(each) for each in taps])[core]
+    return filtered(white, [each / np.linalg.norm(each) for each in taps])[core]
 
 
 def gaussian_taps(sigma: float) -> np.ndarray:

@@ -1,16 +1,18 @@
 """Put a crack into a scan."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from scipy import fft
 from scipy.special import ndtri
 
-from flawlens.blocks import Window, blocks
+from flawlens.blocks import Block, Window, blocks
 from flawlens.simulation.background import Background
-from flawlens.simulation.cracks import Crack
-from flawlens.simulation.fields import correlated_noise, filtered, gaussian_taps, log_uniform, smooth_field
+from flawlens.simulation.fields import filtered, gaussian_taps, log_uniform, smooth_field
+from flawlens.simulation.widening import Crack
 
-TILE = {2: 1024, 3: 131}
+TILE = {2: 1024, 3: 125}
 """The noise and the filling inside a crack repeat after this many voxels."""
 
 
@@ -41,12 +43,13 @@ def impress(
     pixels, inside = background.pixels.copy(), background.inside
     taps = [gaussian_taps(background.blur if blur is None else blur)] * pixels.ndim
     tile = np.minimum(pixels.shape, TILE[pixels.ndim]).tolist()
-    noise = correlated_noise(rng, tile, background.noise_taps)
+    noise = _noise_like(rng, tile, background.noise_kernel)
     emptiness = _emptiness(rng, tile, fading, filling) if fading or filling else None
-    for block in blocks(pixels.shape, _block_shape(pixels.shape), len(taps[0]) // 2):
+
+    def blend(block: Block) -> None:
         opening = crack.opening[block.padded]
         if not opening.any():
-            continue
+            return
         opening = np.ascontiguousarray(opening if inside is None else opening * inside[block.padded])
         void = opening if emptiness is None else opening * _repeated(emptiness, block.padded, mirrored=True)
         darkening = filtered(void, taps)[block.core_in_padded]
@@ -56,10 +59,13 @@ def impress(
         replaced = replacing[touched] if opaque else aired
         values = pixels[block.core][touched] * (1 - replaced)
         values += (replaced - aired) * background.material + aired * background.air
-        # Blending takes part of the scan's noise away. Exactly that part is put back, or a network would learn its lack.
+        # Blending removes part of the scan's noise. That part is put back, or a network would learn its lack.
         missing = np.sqrt(np.maximum(replaced * (2 - replaced), 0))
         values += background.noise * missing * _repeated(noise, block.core, mirrored=False)[touched]
         pixels[block.core][touched] = fitted_to(values, pixels.dtype)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(blend, blocks(pixels.shape, _block_shape(pixels.shape), len(taps[0]) // 2)))
     return pixels, (crack.mask if inside is None else crack.mask & inside).astype(np.uint8)
 
 
@@ -67,6 +73,13 @@ def fitted_to(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind != "f":
         values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     return values.astype(dtype)
+
+
+def _noise_like(rng: np.random.Generator, shape: list[int], kernel: np.ndarray) -> np.ndarray:
+    """Periodic, of unit deviation, and of `shape` or slightly larger."""
+    shape = [fft.next_fast_len(length, real=True) for length in shape]
+    response = fft.rfftn((kernel / np.linalg.norm(kernel)).astype(np.float32), shape)
+    return fft.irfftn(response * fft.rfftn(rng.standard_normal(shape, np.float32)), shape)
 
 
 def _emptiness(rng: np.random.Generator, shape: list[int], fading: float, filling: float) -> np.ndarray:

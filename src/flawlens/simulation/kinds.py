@@ -7,61 +7,122 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from flawlens.blocks import Window
 from flawlens.errors import UsageError
-from flawlens.simulation import ct, glass, radiograph
+from flawlens.scan import Scan
+from flawlens.simulation import glass, radiograph
+from flawlens.simulation.windows import piece_of, read_piece
 from flawlens.units import Spacing
+
+Shape = tuple[int, ...]
+Labelled = tuple[np.ndarray, np.ndarray]
+"""Pixels and their mask."""
+PieceMaker = Callable[[np.random.Generator, Shape], tuple[Labelled, Window]]
+
+
+class NoSettings(BaseModel, extra="forbid"):
+    pass
 
 
 @dataclass(frozen=True)
 class Simulator:
-    """`make` turns a random generator and a shape into an image and its mask. `shape` is the usual one.
+    """Each function is given an instance of `settings`.
 
-    `impress` puts flaws into a user's image, given an instance of `settings`. `task` is the one it usually trains.
+    Attributes
+    ----------
+    make
+        Makes an image from nothing, given a random generator, the shape, the settings and the spacing.
+    shape, axes, spacing
+        The usual shape, the numbers of axes possible, and the pixel size if the model has one.
+    impress
+        Puts flaws into a user's pixels.
+    in_scan
+        Prepares a user's scan, of any size, and returns a function that puts flaws into a random piece of it.
+    obstacle
+        Says why the settings cannot be used with a shape and a spacing, or returns None.
+    task
+        The one that its images usually train.
     """
 
-    make: Callable[[np.random.Generator, tuple[int, int]], tuple[np.ndarray, np.ndarray]]
-    shape: tuple[int, int]
-    spacing: Spacing | None
+    make: Callable[[np.random.Generator, Any, Any, Spacing | None], Labelled]
+    shape: Shape
     classes: tuple[str, ...]
     description: str
-    impress: Callable[[np.random.Generator, np.ndarray, Any], tuple[np.ndarray, np.ndarray]] | None = None
-    settings: type[BaseModel] = BaseModel
+    axes: tuple[int, ...] = (2,)
+    spacing: Spacing | None = None
+    settings: type[BaseModel] = NoSettings
+    impress: Callable[[np.random.Generator, np.ndarray, Any], Labelled] | None = None
+    in_scan: Callable[[Scan, Any], PieceMaker] | None = None
+    obstacle: Callable[[Any, Shape, Spacing | None], str | None] = lambda settings, shape, spacing: None
     task: str = "segment"
 
 
-SIMULATORS = {
-    "glass-edge": Simulator(
-        glass.glass_edge,
+def _glass_edge() -> Simulator:
+    return Simulator(
+        lambda rng, shape, settings, spacing: glass.glass_edge(rng, shape),
         glass.SHAPE,
-        glass.SPACING,
         ("background", "lateral_crack"),
         "A wheel-cut glass edge in transmitted light. Shell-shaped lateral cracks are drawn at random along a straight "
         "edge, then dust, uneven light, blur and sensor noise are added. The mask fills the space between the crack "
         "contour and the edge.",
-    ),
-    "radiograph": Simulator(
-        lambda rng, shape: radiograph.add_flaws(rng, radiograph.plain_casting(rng, shape), radiograph.Settings()),
+        spacing=glass.SPACING,
+    )
+
+
+def _radiograph() -> Simulator:
+    def in_scan(scan: Scan, settings: radiograph.Settings) -> PieceMaker:
+        def flaw_a_piece(rng: np.random.Generator, shape: Shape) -> tuple[Labelled, Window]:
+            window = piece_of(scan, shape, rng)
+            return radiograph.add_flaws(rng, read_piece(scan, window, shape), settings), window
+
+        return flaw_a_piece
+
+    def make(rng: np.random.Generator, shape: Shape, settings: radiograph.Settings, _: Spacing | None) -> Labelled:
+        plate = radiograph.plain_casting(rng, shape)
+        return radiograph.add_flaws(rng, ~plate if settings.voids == "dark" else plate, settings)
+
+    def obstacle(settings: radiograph.Settings, shape: Shape, _: Spacing | None) -> str | None:
+        for low, high in (("smallest", "largest"), ("faintest", "clearest")):
+            if getattr(settings, low) > getattr(settings, high):
+                return f"{low} is above {high}, which is {getattr(settings, high):g}. Set both."
+        if settings.largest > min(shape):
+            return f"A flaw of {settings.largest:g} pixels does not fit. Lower largest, or give a larger --shape."
+        return None
+
+    return Simulator(
+        make,
         radiograph.SHAPE,
-        None,
         radiograph.CLASSES,
         "Gas pores, shrinkage, cracks and inclusions, put into a radiograph by attenuation with its blur and noise.",
-        radiograph.add_flaws,
-        radiograph.Settings,
-        "detect",
-    ),
-    "cracks": Simulator(
-        lambda rng, shape: ct.cracked(rng, ct.concrete(rng, shape), ct.Settings()),
-        (256, 256),
-        None,
+        settings=radiograph.Settings,
+        impress=radiograph.add_flaws,
+        in_scan=in_scan,
+        obstacle=obstacle,
+        task="detect",
+    )
+
+
+def _cracks() -> Simulator:
+    from flawlens.simulation import ct, ct_settings  # The other kinds need not wait for Numba.
+
+    return Simulator(
+        ct.in_concrete,
+        ct.SHAPE,
         ("background", "crack"),
-        "Cracks in CT.",
-        ct.add_cracks,
-        ct.Settings,
-    ),
-}
+        "Cracks in CT. Fractional Brownian surfaces and minimum-weight surfaces in Voronoi diagrams are dilated, and "
+        "impressed with the grey value of air and the scan's blur and noise.",
+        axes=(2, 3),
+        settings=ct_settings.Settings,
+        impress=ct.add_cracks,
+        in_scan=ct.in_scan,
+        obstacle=ct_settings.obstacle,
+    )
+
+
+SIMULATORS = {"glass-edge": _glass_edge, "radiograph": _radiograph, "cracks": _cracks}
 
 
 def simulator(kind: str) -> Simulator:
     if kind not in SIMULATORS:
         raise UsageError(f"There is no simulator named {kind!r}. Choose from: {', '.join(SIMULATORS)}.")
-    return SIMULATORS[kind]
+    return SIMULATORS[kind]()

@@ -81,7 +81,7 @@ class Batch:
     def _paint(
         self, centres: np.ndarray, radii: np.ndarray, looks: np.ndarray, *, roundness: float = 1, solid: bool = False
     ) -> None:
-        """Each solid takes one of the `radii`. Below a `roundness` of 1, flat faces cut it at that share of its size."""
+        """Each solid takes one of the `radii`. Flat faces cut it at the share `roundness` of its size, if below 1."""
         rng, count, faces = self.rng, len(radii), FACES if roundness < 1 else 0
         turns = Rotation.from_quat(directions(rng, count, 4)).as_matrix()
         # The outer half voxel is where the partial volume fades out.

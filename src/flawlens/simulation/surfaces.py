@@ -50,11 +50,13 @@ def brownian_heights(rng: np.random.Generator, shape: tuple[int, ...], hurst: fl
     return (field[tuple(map(slice, shape))] + math.sqrt(2 * quadratic) * slope) * diagonal**hurst / math.sqrt(2)
 
 
-def brownian(rng: np.random.Generator, low: np.ndarray, high: np.ndarray, step: float, scale: float) -> Discs:
+def brownian(
+    rng: np.random.Generator, low: np.ndarray, high: np.ndarray, step: float, scale: float, hurst: float
+) -> Discs:
     """Over the distance `scale`, the surface rises or falls by a tenth to a third of it."""
-    hurst, relief = rng.uniform(0.5, 0.99), rng.uniform(0.1, 0.33) * scale
+    relief = rng.uniform(0.1, 0.33) * scale
     # Detail finer than a voxel or two does not show, so the thinnest cracks interpolate between heights.
-    parts = math.ceil(max(1.4, float((high - low).max()) / 300) / step)
+    parts = math.ceil(max(1.4, float((high - low).max()) / (300 if len(low) == 2 else 20_000)) / step)
     counts = np.ceil((high - low) / (parts * step)).astype(int) + 2
     heights = brownian_heights(rng, tuple(counts), hurst) * relief * (parts * step / scale) ** hurst
     for axis in range(heights.ndim):
