@@ -81,6 +81,18 @@ def test_an_image_that_no_rule_applies_to_is_not_accepted():
     assert judged(boxes(), max_count=0, images="*_top.png").verdict == "review"
 
 
+@pytest.mark.parametrize(
+    ("image", "verdict"), [("1_top.png", "accept"), ("1_side.png", "accept"), ("1-top.png", "review")]
+)
+def test_a_renamed_view_cannot_slip_past_its_zone(image, verdict):
+    book = {
+        "other_images": "*_side.png",
+        "zone": [HUB | {"images": "*_top.png"}],
+        "rule": [{"name": "Hub", "zone": "hub", "max_count": 0}, {"name": "All", "max_count": 5}],
+    }
+    assert judge(Limits(Rules(book, CLASSES), image, GRID, None), boxes()).verdict == verdict
+
+
 def test_a_mask_is_judged_by_its_pixels_and_not_by_its_box():
     mask = np.zeros(GRID, np.uint8)
     mask[np.arange(100), 120 - np.arange(100)] = 2

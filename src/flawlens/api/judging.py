@@ -8,9 +8,8 @@ from typing import Any
 from flawlens.console import say
 from flawlens.evaluation.comparison import Comparison
 from flawlens.findings import Inspection
-from flawlens.inference.decoding import decode
+from flawlens.inference.engine import Engine
 from flawlens.inference.model import Model
-from flawlens.measure.regions import measure_regions
 from flawlens.measure.rules.flaws import Flaws
 from flawlens.measure.rules.limits import Limits
 from flawlens.measure.rules.schema import Rules
@@ -35,38 +34,43 @@ class Judge:
             say(warning)
         return self.rules.describe() | {"warnings": warnings}
 
-    def decide(self, record: Record, scan: Scan, inspection: Inspection, comparison: Comparison | None) -> Judgement:
+    def decide(
+        self, record: Record, scan: Scan, inspection: Inspection, comparison: Comparison | None, engine: Engine
+    ) -> Judgement:
         """Also enters the verdict in the image's `record`."""
         grid = (scan.grid[0] - scan.databar_rows, *scan.grid[1:])
         limits = Limits(self.rules, record["image"], grid, inspection.spacing)
         flaws = Flaws(inspection.findings, inspection.mask, len(grid))
-        judgement = judge(limits, flaws, doubts=inspection.doubts, at_ends_of_band=self._band(inspection, len(grid)))
+        judgement = judge(
+            limits, flaws, doubts=inspection.doubts, at_ends_of_band=self._band(inspection, len(grid), engine)
+        )
 
         record |= {"verdict": judgement.verdict, "rule": judgement.rule, "reason": judgement.reason}
         broken: dict[int, dict[str, None]] = {}
         for breach in judgement.breaches:
             for number in breach.numbers if breach.flaws is flaws else ():
                 broken.setdefault(number, {})[breach.rule] = None
-        for number, row in enumerate(record["findings"]):
-            row["breaks"] = "; ".join(broken.get(number, ())) or None
+        record["findings"].breaks = {number: "; ".join(rules) for number, rules in broken.items()}
         # Labels that leave part of the image out cannot show that it is acceptable.
         if comparison and limits.rules:
             by_labels = judge(limits, Flaws(comparison.flaws, comparison.truth, len(grid))).verdict
-            if by_labels == "reject" or comparison.fully_labelled:
+            if by_labels == "reject" or (by_labels == "accept" and comparison.fully_labelled):
                 record["totals"]["verdict_by_labels"] = by_labels
         return judgement
 
-    def _band(self, inspection: Inspection, axes: int) -> list[tuple[float, Callable[[], Flaws]]]:
+    def _band(self, inspection: Inspection, axes: int, engine: Engine) -> list[tuple[float, Callable[[], Flaws]]]:
         """A band that lies to one side of a class's threshold reaches up or down to it."""
         ends = [
             (score, tuple(outer(score, threshold) for threshold in self._thresholds))
             for score, outer in zip(self.rules.book.review_scores or (), (min, max), strict=False)
         ]
-        return [(score, partial(self._found_at, inspection, at, axes)) for score, at in ends if at != self._thresholds]
+        found_at = partial(self._found_at, inspection, axes, engine)
+        return [(score, partial(found_at, at)) for score, at in ends if at != self._thresholds]
 
-    def _found_at(self, inspection: Inspection, thresholds: Sequence[float], axes: int) -> Flaws:
+    def _found_at(self, inspection: Inspection, axes: int, engine: Engine, thresholds: Sequence[float]) -> Flaws:
         if inspection.probabilities is None:
             boxes = (*inspection.findings, *inspection.candidates)
             return Flaws([box for box in boxes if box.score >= thresholds[box.class_number - 1]], None, axes)
-        mask = decode(inspection.probabilities, thresholds, self._model.card.min_areas)
-        return Flaws(measure_regions(mask, inspection.probabilities, spacing=inspection.spacing), mask, axes)
+        own = engine.within(f"at {min(thresholds):g} to {max(thresholds):g}")
+        found = self._model.measure(inspection.probabilities, thresholds, inspection.spacing, own)
+        return Flaws(found.findings, found.mask, axes)

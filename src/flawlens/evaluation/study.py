@@ -68,6 +68,10 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
     return sorted((trial for trial in trials if trial.scores), key=lambda trial: (not trial.reliable, -trial.mean))
 
 
+def recommended(trials: Sequence[Trial]) -> Trial | None:
+    return next((trial for trial in ranked(trials) if trial.reliable and trial.mean >= UNTRAINED_SCORE), None)
+
+
 def noise(trials: Sequence[Trial], one: Trial, other: Trial) -> float | None:
     """The largest difference between two trials that chance explains, or None if nothing shows how large that is.
 

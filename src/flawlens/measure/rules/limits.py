@@ -51,6 +51,7 @@ class Limits:
         self._rules, self._image, self.grid, self._spacing = rules, image, grid, spacing
         tables = [(key, table) for key, table in rules.book.tables() if table.covers(image)]
         self.shapes = [self._shape(key, table) for key, table in tables if isinstance(table, Zone)]
+        self.is_known_view = rules.book.knows_view(image)
         self.rules: list[Rule] = []
         for key, rule in tables:
             if isinstance(rule, Rule) and (not rule.zone or self._shapes_of(rule.zone)):

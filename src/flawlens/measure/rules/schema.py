@@ -115,8 +115,14 @@ class RuleBook(_Table):
     title: Name | None = None
     review_scores: Annotated[tuple[Score, Score], AfterValidator(_rising)] | None = None
     views_per_part: Annotated[int, Field(strict=True, ge=1)] | None = None
+    other_images: Names | None = None
     zone: list[Zone] = []
     rule: Annotated[list[Rule], Field(min_length=1)]
+
+    def knows_view(self, image: str) -> bool:
+        """Once limits depend on names, a name that fits no pattern may be that of a view with stricter ones."""
+        patterns = [pattern for _, table in self.tables() for pattern in table.images or ()]
+        return not patterns or any(matches(image, pattern) for pattern in (*patterns, *(self.other_images or ())))
 
     def tables(self) -> Iterator[tuple[str, Zone | Rule]]:
         """Each zone and rule with its key."""

@@ -11,6 +11,7 @@ SEVERITY = ("accept", "measured", "review", "error", "reject")
 """A part takes the last of these among its views: one bad view rejects it, whatever became of the others."""
 IN_DOUBT = "image in doubt"
 UNCOVERED = "no rule applies"
+UNKNOWN_VIEW = "unknown view"
 TOO_FEW_VIEWS = "views_per_part"
 
 
@@ -53,6 +54,8 @@ def judge(
     if breaches:
         verdict = "reject" if any(breach.certain for breach in breaches) else "review"
         return decided(verdict, _names(breaches), _reasons(breaches))
+    if not limits.is_known_view:
+        return decided("review", UNKNOWN_VIEW, "its name fits no pattern in the rules; rename it, or add other_images")
     return decided("accept", "; ".join(rule.name for rule in limits.rules))
 
 
