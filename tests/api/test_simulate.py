@@ -112,7 +112,8 @@ def test_pieces_of_one_background_are_one_group_and_keep_its_spacing(cli, tmp_pa
 
 
 @pytest.mark.parametrize("shape", [(32, 32, 32), (40, 48)])
-def test_a_large_background_is_never_read_whole(tmp_path, shape):
+def test_a_large_background_is_never_read_whole(tmp_path, monkeypatch, shape):
+    monkeypatch.setattr("flawlens.filters.overview.VOXELS_PER_READ", 100_000)
     volume, sizes = sound_volume((600, 48, 48)), []
 
     class Watched:

@@ -49,18 +49,21 @@ def test_noise_is_the_same_in_the_crack_on_its_edge_and_beside_it(sigmas, contra
     assert correlations(pixels[14:26], steps) == pytest.approx(correlations(sound[14:26], steps), abs=0.07)
 
 
-def test_noise_is_taken_from_the_pores_and_not_from_the_texture():
-    sound = even_material((64, 64, 64), 0.6) + 150 * seeded(5).standard_normal((64, 64, 64))
-    assert known(sound).noise == pytest.approx(np.hypot(60, 150), rel=0.05)
+def test_noise_goes_from_that_of_the_material_to_that_of_the_pores():
+    sound = even_material((64, 64, 64), 0.6, deviation=160)
     sound[20:44, 20:44, 20:44] = even_material((24, 24, 24), 0.6) - 2000
-    assert known(sound).noise == pytest.approx(60, rel=0.07)
-    assert known(sound.clip(1000)).noise > 150
+    background, made = known(sound), slab(sound.shape, 0, 18)
+    for contrast, deviation in ((0.1, 150), (0.5, 110), (1, 60)):
+        for opaque in (False, True):
+            pixels, _ = impress(seeded(0), background, made, contrast=contrast, opaque=opaque)
+            assert pixels[:14].std() == pytest.approx(deviation, rel=0.07)
+    assert known(sound.clip(1000)).noise_in_air == pytest.approx(160, rel=0.07), "clipped air says nothing"
 
 
 def test_edges_have_partial_volume_and_voxels_beyond_the_rim_are_unchanged():
     sound = even_material((100, 40, 150), 0.7).astype(np.float32)
     made = crack(seeded(2), sound.shape, 5, branches=1)
-    background = replace(known(sound), noise=0)
+    background = replace(known(sound), noise=0, noise_in_air=0)
     pixels, mask = impress(seeded(2), background, made)
     np.testing.assert_array_equal(mask, made.mask)
     far = ~ndimage.maximum_filter(made.opening > 0, 7)

@@ -82,7 +82,7 @@ def _write(folder: Path, stem: str, image: Simulated) -> dict[str, Any]:
     pixels, is_image = image.pixels, image.mask.ndim == 2
     fits_png = is_image and (pixels.dtype == np.uint8 or (pixels.dtype == np.uint16 and pixels.ndim == 2))
     name = f"images/{stem}.{'png' if fits_png else 'tif'}"
-    write_image(folder / name, pixels, spacing=image.spacing)
+    write_image(folder / name, pixels, spacing=image.spacing, compress=False)  # Noise hardly shrinks.
     write_mask(folder / "masks" / f"{stem}.{'png' if is_image else 'tif'}", image.mask, spacing=image.spacing)
     entry = {"image": name, "shape": image.mask.shape, "spacing_mm": image.spacing}
     if image.background:

@@ -52,7 +52,7 @@ def concrete(
     rings = rng.uniform(0.2, 0.7) * min(noise, 0.08) * _rings(rng, shape[-2:]) if rng.random() < 0.3 else 0
     for plane, grains in zip(as_volume(grey), as_volume(speckle.result()), strict=True):
         plane += noise * grains + rings
-    return Background(grey, inside, 0.0, 1.0, noise, reduce(np.multiply.outer, taps), blur)
+    return Background(grey, inside, 0.0, 1.0, noise, noise, reduce(np.multiply.outer, taps), blur)
 
 
 def _specimen(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from flawlens.filters.compiling import inlined, kernel
+from flawlens.compiling import inlined, kernel
 
 f32 = np.float32
 

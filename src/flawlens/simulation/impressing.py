@@ -4,12 +4,12 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from scipy import fft
 from scipy.special import ndtri
 
 from flawlens.blocks import Block, Window, blocks
 from flawlens.simulation.background import Background
 from flawlens.simulation.fields import filtered, gaussian_taps, log_uniform, smooth_field
+from flawlens.simulation.noise import noise_like
 from flawlens.simulation.widening import Crack
 
 TILE = {2: 1024, 3: 125}
@@ -43,7 +43,7 @@ def impress(
     pixels, inside = background.pixels.copy(), background.inside
     taps = [gaussian_taps(background.blur if blur is None else blur)] * pixels.ndim
     tile = np.minimum(pixels.shape, TILE[pixels.ndim]).tolist()
-    noise = _noise_like(rng, tile, background.noise_kernel)
+    noise = noise_like(rng, tile, background.noise_kernel)
     emptiness = _emptiness(rng, tile, fading, filling) if fading or filling else None
 
     def blend(block: Block) -> None:
@@ -60,8 +60,9 @@ def impress(
         values = pixels[block.core][touched] * (1 - replaced)
         values += (replaced - aired) * background.material + aired * background.air
         # Blending removes part of the scan's noise. That part is put back, or a network would learn its lack.
-        missing = np.sqrt(np.maximum(replaced * (2 - replaced), 0))
-        values += background.noise * missing * _repeated(noise, block.core, mirrored=False)[touched]
+        due = background.noise + aired * (background.noise_in_air - background.noise)
+        missing = np.sqrt(np.maximum(due**2 - ((1 - replaced) * background.noise) ** 2, 0))
+        values += missing * _repeated(noise, block.core, mirrored=False)[touched]
         pixels[block.core][touched] = fitted_to(values, pixels.dtype)
 
     with ThreadPoolExecutor(2) as pool:
@@ -73,13 +74,6 @@ def fitted_to(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind != "f":
         values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     return values.astype(dtype)
-
-
-def _noise_like(rng: np.random.Generator, shape: list[int], kernel: np.ndarray) -> np.ndarray:
-    """Periodic, of unit deviation, and of `shape` or slightly larger."""
-    shape = [fft.next_fast_len(length, real=True) for length in shape]
-    response = fft.rfftn((kernel / np.linalg.norm(kernel)).astype(np.float32), shape)
-    return fft.irfftn(response * fft.rfftn(rng.standard_normal(shape, np.float32)), shape)
 
 
 def _emptiness(rng: np.random.Generator, shape: list[int], fading: float, filling: float) -> np.ndarray:
