@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from flawlens import formats
 from flawlens.datasets.catalogue import IMAGE_FOLDER, LABEL_FOLDER, class_folder
 from flawlens.datasets.choices import Choices
 from flawlens.datasets.dataset import Dataset, Sample, Truth
+from flawlens.datasets.large_masks import is_large, large_census, read_large
 from flawlens.datasets.layout import in_folder
 from flawlens.datasets.legend import BACKGROUND, FLAW, Legend
 from flawlens.datasets.lifting import lift
@@ -37,7 +39,7 @@ class _Surveyed:
     """`turn` is the photo's EXIF code where the mask was painted on its pixels as stored."""
 
     census: Census
-    axes: int
+    grid: tuple[int, ...]
     turn: int
     could_be_turned: bool
 
@@ -159,6 +161,10 @@ def _survey(pair: _Pair) -> _Surveyed | None:
     sample = replace(pair.sample, read=cache(pair.sample.read))
     if (grid := grid_of(sample)) is None:
         return None
+    if is_large(pair.mask, grid):
+        if (own := formats.read(pair.mask).grid) != grid:
+            raise _other_size(pair, own, grid)
+        return _Surveyed(large_census(Path(pair.where)), grid, 1, False)
     try:
         paint = lift(read_paint(pair.mask, len(grid), pair.where), sample.read)
     except ImageError:
@@ -173,17 +179,23 @@ def _survey(pair: _Pair) -> _Surveyed | None:
     tag = read_orientation(sample.path) if sample.path and paint.orientation == 1 else 1
     fits_turned = tag != 1 and upright(paint.codes, tag).shape == grid
     if paint.codes.shape == grid:
-        return _Surveyed(census, len(grid), 1, fits_turned and not paint.lifted)
+        return _Surveyed(census, grid, 1, fits_turned and not paint.lifted)
     if fits_turned:
-        return _Surveyed(census, len(grid), tag, False)
-    raise UsageError(
-        f"{pair.where} is {size_text(paint.codes.shape)} pixels, but {sample.path or 'its image'} is "
+        return _Surveyed(census, grid, tag, False)
+    raise _other_size(pair, paint.codes.shape, grid)
+
+
+def _other_size(pair: _Pair, shape: tuple[int, ...], grid: tuple[int, ...]) -> UsageError:
+    return UsageError(
+        f"{pair.where} is {size_text(shape)} pixels, but {pair.sample.path or 'its image'} is "
         f"{size_text(grid)}. Save the mask at the size of its image."
     )
 
 
 def _read_mask(pair: _Pair, found: _Surveyed, mapping: Mapping) -> Truth:
-    paint = read_paint(pair.mask, found.axes, pair.where)
+    if is_large(pair.mask, found.grid):
+        return read_large(Path(pair.where), found.grid, mapping)
+    paint = read_paint(pair.mask, len(found.grid), pair.where)
     mask, valid = mapping.apply(lift(paint, pair.sample.read) if found.census.lifted else paint)
     return upright(mask, found.turn), None if valid is None else upright(valid, found.turn)
 

@@ -27,7 +27,7 @@ class Geometry(BaseModel, frozen=True):
     stride: PositiveInt
     halo: int
     axes: Literal[2, 3] = 2
-    bytes_per_pixel: PositiveInt = 500
+    bytes_per_pixel: PositiveInt = 160
 
 
 class Resizing(BaseModel, frozen=True):

@@ -23,7 +23,7 @@ from flawlens.scan import Pixels, Scan
 
 FAINTEST = 5
 """Probabilities up to this, of 255, are stored as 0, so that sound blocks take no room and are skipped later."""
-SHORTEST_LEVEL = 16
+SHORTEST_LEVEL = 12
 """On a level with no side this long, a sheet cannot be told from a pore."""
 FILTER_BYTES = 40
 

@@ -36,7 +36,7 @@ class Network(nn.Module):
     runtime: Literal["onnx", "torch"] = "onnx"
     halo: int | None = None
     """Stated only by a network whose field of view has no end."""
-    bytes_per_pixel = 500
+    bytes_per_pixel = 160
     """Working memory at inspection."""
     output_name: str
     free_axes: ClassVar[dict[int, str]]

@@ -44,6 +44,7 @@ class UNet(Segmenter):
         super().__init__()
         widths = WIDTHS if axes == 2 else WIDTHS[:-1]
         self.axes, self.stride = axes, 2 ** (len(widths) - 1)
+        self.bytes_per_pixel = 160 if axes == 2 else 500
         self.pool = (nn.MaxPool2d if axes == 2 else nn.MaxPool3d)(2)
         self.contraction = nn.ModuleList(double_convolution(*pair, axes) for pair in pairwise((channels, *widths)))
         self.expansion = Expansion(widths, dropout, axes)

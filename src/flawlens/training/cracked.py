@@ -1,28 +1,28 @@
 """Examples for a crack model: simulated cracks in pieces of the user's CT scans, and in simulated concrete."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from flawlens.console import progress_bar
+from flawlens.filters.specimen import Specimen, find_specimen
 from flawlens.inference.normalisation import CT_RANGE, Standardiser
 from flawlens.inference.volumes_resampling import elongations, enlarged, reduced, scaled, subdivisions
 from flawlens.scan import Scan, pixel_hash
 from flawlens.settings import check
+from flawlens.simulation.background import Background, with_noise_measured
+from flawlens.simulation.concrete import Mix, concrete
+from flawlens.simulation.ct import Settings, cracked
 from flawlens.training.cutouts import somewhere_in
 from flawlens.training.examples import Example
 from flawlens.training.plan import Plan
 
-if TYPE_CHECKING:
-    from flawlens.simulation.background import Background
-
 SIDES = {2: 192, 3: 64}
-CUTS = 6
+CUTS = 2
 """Examples cut from one background, whose side is 1.5 times theirs."""
-SOUND_SHARE = 0.12
+SOUND_SHARE = 0.25
 ELONGATED_SHARE = 0.3
 REDUCTIONS = (1, 1, 1, 1, 2, 4)
 """The coarser levels of the pyramid show the material too, so the network must know it at those scales."""
@@ -31,20 +31,17 @@ TRIES = 20
 
 def cracked_examples(scans: Sequence[Example], plan: Plan, count: int) -> list[Example]:
     with progress_bar() as bar:
-        return list(bar.track(islice(_endless(scans, plan), count), total=count, description="Simulating"))
+        return list(bar.track(itertools.islice(_endless(scans, plan), count), total=count, description="Simulating"))
 
 
 def _endless(scans: Sequence[Example], plan: Plan) -> Iterator[Example]:
-    from flawlens.filters.specimen import find_specimen
-    from flawlens.simulation.ct import Settings, cracked
-
     settings = check(Settings, plan.simulation, "The config, under simulation")
     specimens = [find_specimen(each.scan.pixels, each.scan.spacing) for each in scans]
     side = max(SIDES[plan.axes], plan.crop)
     rng = np.random.default_rng(plan.seed)
-    for number in range(10**9):
+    for number in itertools.count():
         if int((number + 1) * plan.concrete_share) > int(number * plan.concrete_share):
-            background, voxel = _concrete(plan.axes, side * 3 // 2, rng)
+            background, voxel = _concrete(plan.axes, side * 3 // 2, settings.concrete, rng)
         else:
             index = rng.integers(len(scans))
             background, voxel = _piece(scans[index], specimens[index], side * 3 // 2, rng)
@@ -63,19 +60,17 @@ def _endless(scans: Sequence[Example], plan: Plan) -> Iterator[Example]:
             yield Example(f"background {number}", mask, None, name, scan, pixel_hash(scan), standardise=as_stored)
 
 
-def _concrete(axes: int, side: int, rng: np.random.Generator) -> tuple["Background", tuple[float, ...]]:
-    from flawlens.simulation.concrete import concrete
-
+def _concrete(axes: int, side: int, mix: Mix, rng: np.random.Generator) -> tuple[Background, tuple[float, ...]]:
     voxel = (rng.uniform(1, 1.75) if rng.random() < ELONGATED_SHARE else 1.0, *[1.0] * (axes - 1))
-    return concrete(rng, (side,) * axes, voxel=voxel), voxel
+    return concrete(rng, (side,) * axes, mix, voxel), voxel
 
 
-def _piece(example: Example, specimen, side: int, rng: np.random.Generator) -> tuple["Background", tuple[float, ...]]:
+def _piece(
+    example: Example, specimen: Specimen, side: int, rng: np.random.Generator
+) -> tuple[Background, tuple[float, ...]]:
     """A piece of a scan as some level of the pyramid shows it, with the grey levels of the whole scan."""
-    from flawlens.simulation.background import measured
-
     scan, axes = example.scan, example.mask.ndim
-    factor = int(rng.choice([each for each in REDUCTIONS if each == 1 or min(scan.grid) >= each * side / 3]))
+    factor = int(rng.choice([each for each in REDUCTIONS if each == 1 or min(scan.grid) >= each * side * 2 / 3]))
     for _ in range(TRIES):
         window = somewhere_in(example.whole, side * factor, rng)
         if (inside := specimen.inside(window)).mean() > 0.3:
@@ -85,5 +80,5 @@ def _piece(example: Example, specimen, side: int, rng: np.random.Generator) -> t
     window = scaled(tuple(slice(0, n) for n in pixels.shape), parts)
     pixels, inside = (enlarged(part, parts, window) for part in (pixels, inside))
     levels = specimen.levels
-    background = replace(measured(pixels), air=levels.air, material=levels.material, inside=inside > 0.5)
+    background = with_noise_measured(pixels, inside > 0.5, levels.air, levels.material)
     return background, tuple(elongations(scan.spacing, axes) / parts)

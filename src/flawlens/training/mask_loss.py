@@ -3,11 +3,17 @@
 import torch
 from torch.nn import functional
 
+CROP_SLACK = 0.01
+"""A crop's Dice is lenient with flaws and false alarms below this share of it."""
+
 
 def segmentation_loss(
-    logits: torch.Tensor, mask: torch.Tensor, valid: torch.Tensor, *, dice_weight: float
+    logits: torch.Tensor, mask: torch.Tensor, valid: torch.Tensor, *, dice_weight: float, per_crop: bool = False
 ) -> torch.Tensor:
-    """Cross-entropy (binary for a single logit) plus Dice over the batch. Pixels that are not `valid` add nothing."""
+    """Cross-entropy (binary for a single logit) plus Dice over the batch. Pixels that are not `valid` add nothing.
+
+    With Dice `per_crop`, a hairline crack counts as much as a wide one, and a false alarm in a sound crop counts too.
+    """
     weight = valid[:, None].float()
     if logits.shape[1] == 1:
         truth = mask[:, None].float()
@@ -20,8 +26,8 @@ def segmentation_loss(
         log_found = logits.contiguous().log_softmax(1)
         entropy = -(log_found * truth).sum()
         found, truth = log_found[:, 1:].exp() * weight, truth[:, 1:]
-    axes = [0, *range(2, logits.ndim)]
-    area = truth.sum(axes)
-    dice = 1 - (2 * (found * truth).sum(axes) + 1) / (found.sum(axes) + area + 1)
+    axes = [*(() if per_crop else (0,)), *range(2, logits.ndim)]
+    area, slack = truth.sum(axes), CROP_SLACK * mask[0].numel() if per_crop else 1
+    dice = 1 - (2 * (found * truth).sum(axes) + slack) / (found.sum(axes) + area + slack)
     # Dice of a class that the batch lacks would only push that class towards never being found.
-    return entropy / weight.sum().clamp(min=1) + dice_weight * (dice * (area > 0)).mean()
+    return entropy / weight.sum().clamp(min=1) + dice_weight * (dice if per_crop else dice * (area > 0)).mean()

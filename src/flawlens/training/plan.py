@@ -87,6 +87,7 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     nesterov: bool = False
     weight_decay: NonNegativeFloat = 0.01
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0
+    dice: Literal["batch", "crop"] = "batch"
     dice_weight: NonNegativeFloat = 1
     schedule: Literal["cosine", "step", "time", "exponential", "constant"] = "cosine"
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
@@ -110,7 +111,7 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 CONDITIONS: dict[str, Callable[[Plan], bool]] = {
-    **dict.fromkeys(("dice_weight", "min_area"), lambda plan: plan.task == "segment"),
+    **dict.fromkeys(("dice", "dice_weight", "min_area"), lambda plan: plan.task == "segment"),
     **dict.fromkeys(("input_size", "transplant", "gamma"), lambda plan: plan.task == "detect"),
     **dict.fromkeys(("context", "frozen"), lambda plan: plan.method == "pyramid"),
     **dict.fromkeys(("local_contrast", "typical_side", "views"), lambda p: (p.task, p.method) == ("detect", "pyramid")),

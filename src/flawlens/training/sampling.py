@@ -117,9 +117,9 @@ class View:
         remap = partial(cv2.remap, map1=self.x, map2=self.y, interpolation=interpolation, borderMode=border)
         return remap(values) if self.z is None else np.stack([remap(values[index]) for index in self.z])
 
-    def image(self, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
+    def image(self) -> np.ndarray:
         values = self.source.standardise(self.source.pixels[self.window])
-        return self.warp(values, cv2.INTER_LINEAR, border).reshape(*self.shape, -1)
+        return self.warp(values, cv2.INTER_LINEAR).reshape(*self.shape, -1)
 
     def valid(self) -> np.ndarray:
         if self.source.valid is None:

@@ -68,7 +68,7 @@ TASK = Task(
     suggest=lambda found, examples, wish: suggested_settings(found),
     smallest_areas=smallest_areas,
     sampler=Sampler,
-    loss=lambda plan: partial(segmentation_loss, dice_weight=plan.dice_weight),
+    loss=lambda plan: partial(segmentation_loss, dice_weight=plan.dice_weight, per_crop=plan.dice == "crop"),
     hold_out=_hold_out,
     calibrate=choose_thresholds,
     score=_score,
