@@ -1,10 +1,16 @@
 """What inspecting one scan gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from flawlens.units import Spacing
+
+if TYPE_CHECKING:
+    from flawlens.measure.volumes import VolumeMeasures
+    from flawlens.scan import Pixels
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +45,14 @@ class Inspection:
     `mask` holds class numbers on the scan's grid. `probabilities` has one map per flaw class on its first axis,
     scaled to 0..255. A detector gives neither; its findings are boxes, and its `candidates` are the boxes that scored
     below the threshold. `doubts` are reasons why the scan could not be judged with confidence.
+    `volume` is what measuring a volume gives besides its findings.
     """
 
-    mask: np.ndarray | None
-    probabilities: np.ndarray | None
-    findings: list[Finding]
+    mask: "Pixels | None"
+    probabilities: "Pixels | None"
+    findings: Sequence[Finding]
     bands: list[Band]
     spacing: Spacing | None
     doubts: tuple[str, ...] = ()
     candidates: list[Finding] = field(default_factory=list)
+    volume: "VolumeMeasures | None" = None

@@ -27,15 +27,30 @@ def new_folder(folder: Path) -> Iterator[Path]:
         raise UsageError(f"{folder} cannot be created ({error.strerror}). Choose another output folder.") from error
     try:
         yield scratch
-        require_vacant(folder)
-        if target.exists():
-            # An empty folder may be someone's working directory, so it is filled rather than replaced.
-            for entry in scratch.iterdir():
-                entry.rename(target / entry.name)
-        else:
-            scratch.rename(target)
+        publish(scratch, folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def publish(scratch: Path, folder: Path, *, last: str = "") -> None:
+    """Make `scratch` the output `folder`. The file called `last` never appears before the others."""
+    require_vacant(folder)
+    target = folder.resolve()
+    if not target.exists():
+        scratch.rename(target)
+        return
+    # An empty folder may be someone's working directory, so it is filled rather than replaced.
+    for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == last):
+        entry.rename(target / entry.name)
+
+
+def merge_into(source: Path, target: Path) -> None:
+    """Move what one folder holds into another, joining sub-folders of equal name."""
+    for entry in list(source.iterdir()):
+        if (target / entry.name).is_dir():
+            merge_into(entry, target / entry.name)
+        else:
+            entry.rename(target / entry.name)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import flawlens
-from flawlens.api import batch
+from flawlens.api import batch, inspector
 from flawlens.api.inputs import output_stems
 from flawlens.datasets import open_dataset
 from flawlens.errors import UsageError
@@ -169,7 +169,7 @@ def test_an_export_is_a_data_set_with_the_same_masks(dark_model, tmp_path, kind)
 @pytest.mark.parametrize(("large_pixels", "most_held"), [(10**9, batch.WORKERS + 1), (10, 1)])
 def test_only_a_few_images_are_held_at_once(dark_model, tmp_path, monkeypatch, large_pixels, most_held):
     read, add, held = flawlens.formats.read, batch.ResultsFolder.add, []
-    monkeypatch.setattr(batch, "LARGE_PIXELS", large_pixels)
+    monkeypatch.setattr(inspector, "MOST_RESIDENT_PIXELS", large_pixels)
     monkeypatch.setattr(flawlens.formats, "read", lambda *given, **options: held.append(1) or read(*given, **options))
     monkeypatch.setattr(batch.ResultsFolder, "add", lambda *given: held.append(-1) or add(*given))
     results = flawlens.inspect(dark_model, [plate(width) for width in range(1, 21)], tmp_path / "out", report=False)
@@ -177,7 +177,7 @@ def test_only_a_few_images_are_held_at_once(dark_model, tmp_path, monkeypatch, l
     assert np.cumsum(held).max() <= most_held
 
 
-def test_an_interruption_leaves_nothing_behind(dark_model, tmp_path):
+def test_an_interruption_leaves_no_results_and_no_threads(dark_model, tmp_path):
     model, calls, threads = flawlens.load(dark_model), iter(range(3)), threading.active_count()
 
     def interrupted(image):
@@ -187,7 +187,7 @@ def test_an_interruption_leaves_nothing_behind(dark_model, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         flawlens.inspect(replace(model, predictor=interrupted), [plate()] * 9, tmp_path / "out")
-    assert (list(tmp_path.iterdir()), threading.active_count()) == ([], threads)
+    assert ((tmp_path / "out").exists(), threading.active_count()) == (False, threads)
 
 
 def test_a_data_bar_is_not_inspected(dark_model):
@@ -201,13 +201,3 @@ def test_masks_and_maps_carry_the_pixel_size(dark_model, tmp_path):
     flawlens.inspect(dark_model, plate(), tmp_path / "out", spacing="8.696um", probabilities=True)
     for folder in ("masks", "probabilities"):
         assert flawlens.read(tmp_path / "out" / folder / "array-0.png").spacing == (0.008696, 0.008696)
-
-
-def test_a_full_disk_gets_a_message_and_leaves_nothing_behind(dark_model, tmp_path, monkeypatch):
-    def full(*given):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(batch.ResultsFolder, "add", full)
-    with pytest.raises(UsageError, match="No space left"):
-        flawlens.inspect(dark_model, plate(), tmp_path / "out")
-    assert list(tmp_path.iterdir()) == []

@@ -11,8 +11,8 @@ from specimens import spotted
 import flawlens
 from flawlens.errors import ImageError, UsageError
 from flawlens.inference import runtimes
-from flawlens.inference.normalisation import standardiser
 from flawlens.inference.engine import Engine
+from flawlens.inference.normalisation import standardiser
 from flawlens.scan import Scan
 from flawlens.training.methods import build_network, take_over
 from flawlens.training.plan import Plan

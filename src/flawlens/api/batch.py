@@ -1,47 +1,41 @@
-"""The path that `inspect` and `evaluate` share: read, predict, measure and write, overlapped on threads."""
+"""The path that `inspect` and `evaluate` share: scans side by side when they are small, in blocks when large."""
 
-import hashlib
 import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from flawlens.api.inputs import Job, output_stems
+from flawlens.api.inspector import Inspector, Outcome
 from flawlens.api.judging import Judge
-from flawlens.console import progress_bar
-from flawlens.errors import FlawlensError, UsageError
-from flawlens.evaluation.comparison import Score
-from flawlens.findings import Inspection
+from flawlens.api.workspace import Desk, Workspace, resumable
+from flawlens.console import Ticker, progress_bar
+from flawlens.errors import UsageError
+from flawlens.inference import budget
+from flawlens.inference.engine import Engine
 from flawlens.inference.model import Model
-from flawlens.outputs import new_folder
+from flawlens.inference.workers import Cluster, connect
+from flawlens.report.files import Extras, FileWriter
 from flawlens.report.folder import ResultsFolder
 from flawlens.report.inspection import InspectionReport
 from flawlens.report.page import REPORT_FILE
 from flawlens.report.parts import part_rows
-from flawlens.report.records import ImageResult, Record, Results, describe_failure, describe_inspection
-from flawlens.report.views import View
-from flawlens.scan import Scan, pixel_hash
+from flawlens.report.records import ImageResult, Record, Results
+from flawlens.scan import Scan
 from flawlens.version import __version__
 
 WORKERS = 3
-# Scans above this size go through one at a time, since overlapping them would multiply the memory needed.
-LARGE_PIXELS = 25_000_000
+QUEUED_PER_THREAD = 4
+
+Task = tuple[Job, str, Desk | None]
 
 
 @dataclass(frozen=True)
-class _Outcome:
-    record: Record
-    inspection: Inspection | None = None
-    view: View | None = None
-    score: Score | None = None
-    is_misuse: bool = False
-
-
-@dataclass
 class Batch:
     """One run over `jobs`. `settings` are only recorded. `assess` turns images and parts into scores.json."""
 
@@ -49,39 +43,27 @@ class Batch:
     jobs: Sequence[Job]
     settings: dict[str, Any]
     threshold: float | None = None
-    probabilities: bool = False
     report: bool = True
-    export: str | None = None
+    extras: Extras = field(default_factory=Extras)
     judge: Judge | None = None
     assess: Callable[[list[ImageResult], list[Record]], dict[str, Any]] = lambda images, parts: {}
-    _folder: ResultsFolder | None = field(default=None, init=False)
-    _page: InspectionReport | None = field(default=None, init=False)
+    memory: str | int | None = None
+    scheduler: str | None = None
 
     def run(self, output: str | Path | None) -> Results:
         """Write the results folder, or without `output` keep everything in memory."""
-        thresholds = self.model.thresholds(self.threshold)
-        if self.probabilities and self.model.card.task == "detect":
+        model, thresholds = self.model, self.model.thresholds(self.threshold)
+        if self.extras.probabilities and model.card.task == "detect":
             raise UsageError(
-                f"{self.model.folder} is a detector: it gives boxes with scores, and no probability maps. "
+                f"{model.folder} is a detector: it gives boxes with scores, and no probability maps. "
                 "Leave out --probabilities; a low --threshold shows the weaker boxes."
             )
         rules = self.judge.describe([job.name for job in self.jobs]) if self.judge else None
         if output is None:
-            images, records = self._collect()
+            records: list[Record] = []
+            images = self._collect(None, None, lambda outcome: records.append(outcome.record))
             parts = part_rows(images, rules)
             return Results(images, parts, None, None, self.assess(images, parts), records)
-        output = Path(output)
-        try:
-            with new_folder(output) as scratch:
-                images, parts, scores = self._write(scratch, thresholds, rules)
-        except OSError as error:
-            raise UsageError(f"{output} cannot be written ({error.strerror}). Choose another output folder.") from error
-        return Results(images, parts, output, output / REPORT_FILE if self.report else None, scores, [])
-
-    def _write(
-        self, root: Path, thresholds: Sequence[float], rules: Record | None
-    ) -> tuple[list[ImageResult], list[Record], dict[str, Any]]:
-        model = self.model
         about = {
             "product_version": __version__,
             "model": str(model.folder),
@@ -92,96 +74,111 @@ class Batch:
             "settings": self.settings | {"thresholds": thresholds},
             "rules": rules,
         }
-        self._folder = ResultsFolder(root, model.classes, probabilities=self.probabilities, export=self.export)
-        if self.report:
-            self._page = InspectionReport(model.classes, thresholds, image_count=len(self.jobs))
-        images, _ = self._collect()
-        parts = part_rows(images, rules)
+        output = Path(output)
+        with resumable(output, [about, asdict(self.extras), self.report]) as space:
+            images, parts, scores = self._write(space, about, thresholds)
+        return Results(images, parts, output, output / REPORT_FILE if self.report else None, scores, [])
+
+    def _write(
+        self, space: Workspace, about: Record, thresholds: Sequence[float]
+    ) -> tuple[list[ImageResult], list[Record], dict[str, Any]]:
+        classes = self.model.classes
+        folder = ResultsFolder(space.results, classes, with_coco=self.extras.export == "coco")
+        page = InspectionReport(classes, thresholds, image_count=len(self.jobs)) if self.report else None
+
+        def keep(outcome: Outcome) -> None:
+            folder.add(outcome.record, outcome.desk and (outcome.desk.files, outcome.desk.rows))
+            if page:
+                page.add(outcome.record, outcome.view)
+
+        images = self._collect(space, page, keep)
+        parts = part_rows(images, about["rules"])
         scores = self.assess(images, parts)
-        self._folder.finish(about, parts, scores)
-        if self._page:
-            self._page.write(root / REPORT_FILE, about, model.card.validation, images, parts, scores)
+        if page:
+            page.write(space.results / REPORT_FILE, about, self.model.card.validation, images, parts, scores)
+        folder.finish(about, parts, scores)
         return images, parts, scores
 
-    def _collect(self) -> tuple[list[ImageResult], list[Record]]:
-        """The result of each image, and the records that no folder took."""
+    def _collect(
+        self, space: Workspace | None, page: InspectionReport | None, keep: Callable[[Outcome], None]
+    ) -> list[ImageResult]:
+        writer = FileWriter(self.model.classes, self.extras)
+        inspector = Inspector(self.model, self.threshold, self.judge, page.viewer if page else None, writer)
+        stems = output_stems([job.file_name for job in self.jobs])
+        tasks = [(job, stem, space and space.desk(stem)) for job, stem in zip(self.jobs, stems, strict=True)]
+        memory = None if self.memory is None else budget.parse_memory(self.memory)
+        libraries = budget.library_bytes(self.model.runtime)
         images, misuses = [], 0
-        records: list[Record] = []
-        keep = self._folder.add if self._folder else records.append
-        with progress_bar() as progress, closing(self._outcomes()) as outcomes:
-            for outcome in progress.track(outcomes, len(self.jobs), description="Inspecting"):
+        with ExitStack() as stack:
+            if self.scheduler and space:
+                cluster = stack.enter_context(connect(self.scheduler, memory, libraries))
+                cluster.require_shared(space.results)
+                ticker = Ticker(stack.enter_context(progress_bar()))
+                outcomes = _on_cluster(inspector, tasks, cluster, ticker)
+            else:
+                ticker = Ticker(stack.enter_context(progress_bar()))
+                outcomes = _here(inspector, tasks, Engine(budget.block_memory(memory, libraries), ticker=ticker))
+            tick = stack.enter_context(ticker.stage("Inspecting", len(tasks)))
+            for outcome in stack.enter_context(closing(outcomes)):
                 images.append(ImageResult.of(outcome.record, outcome.inspection, outcome.score))
-                keep(outcome.record)
-                if self._page:
-                    self._page.add(outcome.record, outcome.view)
+                keep(outcome)
                 misuses += outcome.is_misuse
+                tick()
         # An option that suits some of the files must not stop the batch; one that suits none is simply wrong.
         if misuses == len(images):
             raise UsageError(images[0].error)
-        return images, records
-
-    def _outcomes(self) -> Generator[_Outcome, None, None]:
-        """In the order of the jobs. This thread reads, while one worker runs the network and the others measure."""
-        pending: deque[Future[_Outcome]] = deque()
-
-        def finished(most_pending: int) -> Iterator[_Outcome]:
-            while len(pending) > most_pending:
-                yield pending.popleft().result()
-
-        with ThreadPoolExecutor(WORKERS) as workers:
-            for job, stem in zip(self.jobs, output_stems([job.file_name for job in self.jobs]), strict=True):
-                try:
-                    scan = job.read()
-                except Exception as error:
-                    pending.append(workers.submit(_failed, job, error))
-                else:
-                    if math.prod(scan.grid) <= LARGE_PIXELS:
-                        pending.append(workers.submit(self._inspect, job, stem, scan))
-                    else:
-                        yield from finished(0)
-                        yield self._inspect(job, stem, scan)
-                    del scan
-                yield from finished(WORKERS)
-            yield from finished(0)
-
-    def _inspect(self, job: Job, stem: str, scan: Scan) -> _Outcome:
-        try:
-            inspection = self.model.inspect(scan, threshold=self.threshold)
-            record = _identity(job) | describe_inspection(scan, inspection, self.model.classes)
-            record |= {"file_hash": _file_hash(job.path), "pixel_hash": pixel_hash(scan)}
-            comparison = job.compare(scan, inspection) if job.compare else None
-            if comparison:
-                record["totals"] |= comparison.totals
-            judgement = self.judge.decide(record, scan, inspection, comparison) if self.judge else None
-            view = self._page.viewer.view(scan, inspection, comparison, judgement) if self._page else None
-            if self._folder:
-                record |= self._folder.write_maps(stem, scan, inspection)
-        except Exception as error:
-            return _failed(job, error)
-        return _Outcome(record, None if self._folder else inspection, view, comparison.score if comparison else None)
+        return images
 
 
-def _identity(job: Job) -> Record:
-    return {"image": _printable(job.name), "part": job.part}
+def _here(inspector: Inspector, tasks: Sequence[Task], engine: Engine) -> Generator[Outcome, None, None]:
+    """In the order of the tasks. This thread reads, while one worker runs the network and the others measure."""
+    share = Engine(engine.memory // WORKERS, threads=1)
+    pending: deque[Callable[[], Outcome]] = deque()
+
+    def finished(most_pending: int) -> Iterator[Outcome]:
+        while len(pending) > most_pending:
+            yield pending.popleft()()
+
+    def is_small(scan: Scan) -> bool:
+        network = math.prod(scan.grid) * inspector.model.card.geometry.bytes_per_pixel
+        fits = inspector.is_resident(scan, share) and inspector.resident_bytes(scan) + network <= share.memory
+        return len(scan.grid) == 2 and fits
+
+    with ThreadPoolExecutor(WORKERS) as workers:
+        for task in tasks:
+            scan = inspector.read(task[0], engine)
+            if isinstance(scan, Outcome):
+                pending.append(partial(replace, scan))
+            elif is_small(scan):
+                pending.append(workers.submit(inspector.inspect, *task, scan, share).result)
+            else:
+                yield from finished(0)
+                yield inspector.inspect(*task, scan, _titled(engine, task[0]))
+            del scan
+            yield from finished(WORKERS)
+        yield from finished(0)
 
 
-def _failed(job: Job, error: Exception) -> _Outcome:
-    if isinstance(error, FlawlensError):
-        message = str(error)
-    elif isinstance(error, MemoryError):
-        message = f"{job.name} needs more memory than this PC has free. Close other programs, or cut it into parts."
-    else:
-        message = f"{job.name} could not be inspected ({type(error).__name__}: {error})."
-    return _Outcome(_identity(job) | describe_failure(_printable(message)), is_misuse=isinstance(error, UsageError))
+def _on_cluster(
+    inspector: Inspector, tasks: Sequence[Task], cluster: Cluster, ticker: Ticker
+) -> Generator[Outcome, None, None]:
+    """Each scan goes to a worker as a whole. One that proves large comes back, and its blocks go out instead."""
+    engine = Engine(cluster.block_memory, cluster.threads, cluster, ticker=ticker)
+    share = Engine(int(engine.largest_block), threads=1)
+
+    def attempt(task: Any) -> Outcome | None:
+        return inspector.inspect_if_small(*task, share)  # type: ignore[call-arg]
+
+    # Arrays are at hand only here.
+    attempts = cluster.in_order(attempt, [task for task in tasks if task[0].path], QUEUED_PER_THREAD * cluster.threads)
+    with closing(attempts):
+        for task in tasks:
+            outcome = next(attempts) if task[0].path else None
+            scan = outcome or inspector.read(task[0], engine)
+            if not isinstance(scan, Outcome) and scan.source:
+                cluster.require_shared(scan.source)
+            yield scan if isinstance(scan, Outcome) else inspector.inspect(*task, scan, _titled(engine, task[0]))
 
 
-def _printable(text: str) -> str:
-    """A file name that is not valid Unicode would otherwise break every table it is written to."""
-    return text.encode(errors="backslashreplace").decode()
-
-
-def _file_hash(path: Path | None) -> str | None:
-    if path is None or not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _titled(engine: Engine, job: Job) -> Engine:
+    return replace(engine, ticker=replace(engine.ticker, subject=Path(job.file_name).name))

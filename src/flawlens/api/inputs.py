@@ -32,7 +32,9 @@ class Job:
     compare: Callable[[Scan, Inspection], Comparison] | None = None
 
 
-def gather(inputs: Input | Sequence[Input], read: Callable[[Input], Scan], *, stack: bool) -> list[Job]:
+def gather(
+    inputs: Input | Sequence[Input], read: Callable[[Input], Scan], *, stack: bool, absolute: bool = False
+) -> list[Job]:
     """A job per array, per file, and per image under a folder. A file that is named twice is inspected once."""
     given = [inputs] if isinstance(inputs, Input) else list(inputs)
     jobs: dict[Path | int, Job] = {}
@@ -40,7 +42,7 @@ def gather(inputs: Input | Sequence[Input], read: Callable[[Input], Scan], *, st
         if not isinstance(source, str | Path):
             jobs[index] = Job(f"array-{index}", f"array-{index}", partial(read, source))
             continue
-        path = Path(source)
+        path = Path(source).absolute() if absolute else Path(source)
         found = _images_in(path) if path.is_dir() and not stack else [path]
         if found == [path]:
             own = path.absolute().name

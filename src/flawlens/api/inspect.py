@@ -10,6 +10,7 @@ from flawlens.api.inputs import Input, gather
 from flawlens.api.judging import GivenRules, Judge
 from flawlens.errors import UsageError
 from flawlens.inference.model import Model, load
+from flawlens.report.files import Extras
 from flawlens.report.records import Results
 
 
@@ -28,6 +29,11 @@ def inspect(
     probabilities: bool = False,
     report: bool = True,
     export: str | None = None,
+    apertures: bool = False,
+    mesh: bool = False,
+    mask_format: str | None = None,
+    memory: str | int | None = None,
+    scheduler: str | None = None,
 ) -> Results:
     """Inspect files, folders or arrays, and write the results folder `output`.
 
@@ -36,10 +42,19 @@ def inspect(
 
     `rules` is a TOML file, or a mapping like its content, whose limits accept or reject each image and part.
     `probabilities` also writes the maps behind the masks. `export` is "coco" or "labelme", for correcting the masks
-    in a labelling tool. The reading options are those of `flawlens.read`.
+    in a labelling tool. For volumes, `apertures` writes the map of local apertures, `mesh` the surface of the flaws,
+    and `mask_format` is "tif" or "zarr".
+
+    `memory` ("4GB", or bytes) bounds all processes together; by default it is a share of what is free. `scheduler` is
+    the address of a Dask scheduler. An interrupted run resumes when it is called again.
+
+    The reading options are those of `flawlens.read`.
     """
-    if output is None and (probabilities or export):
-        raise UsageError("Probability maps and exports are files. Give an output folder for them.")
+    extras = Extras(probabilities, export, apertures, mesh, mask_format)
+    if output is None and extras != Extras():
+        raise UsageError("Probability maps, meshes and exports are files. Give an output folder for them.")
+    if output is None and scheduler:
+        raise UsageError("Workers write their results themselves. Give an output folder that all of them can reach.")
     reading = {
         "spacing": spacing,
         "stack": stack,
@@ -49,15 +64,7 @@ def inspect(
     }
     model = load(model)
     judge = None if rules is None else Judge(rules, model, threshold)
-    jobs = gather(inputs, partial(formats.read, **reading), stack=stack)  # type: ignore[arg-type]
-    batch = Batch(
-        model,
-        jobs,
-        reading,
-        threshold=threshold,
-        probabilities=probabilities,
-        report=report,
-        export=export,
-        judge=judge,
-    )
-    return batch.run(output)
+    read = partial(formats.read, **reading)  # type: ignore[arg-type]
+    # Workers have working directories of their own.
+    jobs = gather(inputs, read, stack=stack, absolute=bool(scheduler))
+    return Batch(model, jobs, reading, threshold, report, extras, judge, memory=memory, scheduler=scheduler).run(output)

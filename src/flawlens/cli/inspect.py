@@ -6,7 +6,13 @@ import typer
 from flawlens.cli.reading import MagnificationOption, RawDtypeOption, RawShapeOption, SpacingOption, StackOption
 from flawlens.cli.verdicts import RulesOption, conclude, tally
 
-ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="The folder that `flawlens train` wrote.")]
+ModelArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL",
+        help="The folder that `flawlens train` wrote, or ct-cracks, sheet-filter, percolation or template-matching.",
+    ),
+]
 ResultsOption = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder for the results.")
 ]
@@ -19,7 +25,7 @@ ReportOption = Annotated[bool, typer.Option("--report/--no-report", help="Write 
 
 def command(
     model: ModelArgument,
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Image files, or folders of them.")],
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Images or volumes, or folders of them.")],
     output: ResultsOption,
     spacing: SpacingOption = None,
     threshold: ThresholdOption = None,
@@ -36,8 +42,30 @@ def command(
         Literal["coco", "labelme"] | None,
         typer.Option(help="Also write the images and their masks for correction in a labelling tool."),
     ] = None,
+    apertures: Annotated[
+        bool, typer.Option("--apertures", help="Also write a volume's map of local apertures.")
+    ] = False,
+    mesh: Annotated[
+        bool, typer.Option("--mesh", help="Also write the surface of a volume's flaws, for ParaView.")
+    ] = False,
+    mask_format: Annotated[
+        Literal["tif", "zarr"] | None,
+        typer.Option(help="For volumes and very large images. By default TIFF, and OME-Zarr for the largest."),
+    ] = None,
+    memory: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SIZE", help="The most that all processes may use, such as 4GB. Default: 60 % of what is free."
+        ),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+    ] = None,
 ) -> None:
-    """Find and measure the flaws in images; write masks, tables and a report."""
+    """Find and measure the flaws in images and volumes; write masks, tables and a report.
+
+    An interrupted run resumes when the same command is given again.
+    """
     from flawlens.api.inspect import inspect
     from flawlens.datasets.problems import counted
 
@@ -55,6 +83,11 @@ def command(
         probabilities=probabilities,
         report=report,
         export=export,
+        apertures=apertures,
+        mesh=mesh,
+        mask_format=mask_format,
+        memory=memory,
+        scheduler=scheduler,
     )
     findings = sum(image.totals.get("findings", 0) for image in results.images)
     conclude(results, f"{tally((image.verdict for image in results.images), 'image')}, {counted(findings, 'finding')}.")

@@ -82,8 +82,11 @@ def write_mask(
     _save_png(path, picture, spacing, **options)
 
 
-def write_image(path: str | Path, pixels: np.ndarray, *, spacing: Spacing | None = None) -> None:
-    """Write pixels without loss, as PNG or TIFF by the suffix. Three axes that end in 3 are RGB; others a volume."""
+def write_image(path: str | Path, pixels: np.ndarray, *, spacing: Spacing | None = None, compress: bool = True) -> None:
+    """Write pixels without loss, as PNG or TIFF by the suffix. Three axes that end in 3 are RGB; others a volume.
+
+    A TIFF of noisy pixels is written far quicker, and is hardly larger, without `compress`.
+    """
     path = Path(path)
     is_rgb = pixels.ndim > 2 and pixels.shape[-1] == 3 and (spacing is None or len(spacing) < pixels.ndim)
     fits_png = (pixels.ndim - is_rgb, pixels.dtype.name, is_rgb) in (
@@ -94,7 +97,7 @@ def write_image(path: str | Path, pixels: np.ndarray, *, spacing: Spacing | None
     if _is_tiff(path, fits_png=fits_png):
         from flawlens.formats.tiff_writing import write_tiff
 
-        write_tiff(path, pixels, spacing=spacing, is_rgb=is_rgb)
+        write_tiff(path, pixels, spacing=spacing, is_rgb=is_rgb, compress=compress)
     else:
         _save_png(path, Image.fromarray(pixels), spacing)
 

@@ -1,13 +1,15 @@
 """Tables as spreadsheets save them, in; tables that spreadsheets open safely, out."""
 
+import codecs
 import csv
 import io
 import math
 import re
+import shutil
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from flawlens.formats.text import as_text
 
 MAX_ROWS = 2**20
 """As many as a worksheet has."""
+_ROWS_AT_ONCE = 4096
+_TEXT = (str, Path)
 MAX_BYTES = 2**28
 _TITLE_ROWS = 30
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -89,20 +93,29 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 def write_table(path: str | Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any] | Sequence[Any]]) -> None:
     """Write a CSV file in which no text can become a formula. None and NaN are empty cells."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(_inert(column, "'") for column in columns)
     guards = ["./" if column == "image" else "'" for column in columns]
-    for row in rows:
-        cells = [row.get(column) for column in columns] if isinstance(row, Mapping) else row
-        writer.writerow(_inert(cell, guard) for cell, guard in zip(cells, guards, strict=True))
-    text = buffer.getvalue()
+    listed = (map(row.get, columns) if isinstance(row, Mapping) else row for row in rows)
+    lines = chain(
+        [[_inert(column, "'") for column in columns]],
+        ([_inert(cell, guard) for cell, guard in zip(cells, guards, strict=True)] for cells in listed),
+    )
+    path, is_ascii = Path(path), True
+    with path.open("wb") as file:
+        while some := list(islice(lines, _ROWS_AT_ONCE)):
+            csv.writer(buffer := io.StringIO()).writerows(some)
+            is_ascii &= (text := buffer.getvalue()).isascii()
+            file.write(text.encode(errors="backslashreplace"))
     # Excel needs the byte order mark to show umlauts; plain ASCII spares scripts from it.
-    Path(path).write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace"))
+    if not is_ascii:
+        marked = path.with_name(f".{path.name}.unfinished")
+        with path.open("rb") as plain, marked.open("wb") as file:
+            file.write(codecs.BOM_UTF8)
+            shutil.copyfileobj(plain, file)
+        marked.replace(path)
 
 
 def _inert(cell: Any, guard: str) -> Any:
-    if isinstance(cell, str | Path):
+    if isinstance(cell, _TEXT):
         return guard + str(cell) if str(cell).lstrip(" ").startswith(_FORMULA_STARTS) else cell
     return None if cell != cell else cell
 

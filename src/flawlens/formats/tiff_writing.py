@@ -25,6 +25,7 @@ def write_tiff(
     spacing: Spacing | None,
     is_rgb: bool = False,
     palette: np.ndarray | None = None,
+    compress: bool = True,
     memory: float = 2**28,
 ) -> None:
     """What is too large for ImageJ's own flavour becomes a tiled BigTIFF with an OME header, for Bio-Formats.
@@ -59,8 +60,8 @@ def write_tiff(
         buffersize=2**24,
         photometric="rgb" if is_rgb else "minisblack" if palette is None else "palette",
         colormap=None if palette is None else palette.T.astype(np.uint16) * 257,
-        compression="zlib",
-        compressionargs={"level": 1},
+        compression="zlib" if compress else None,
+        compressionargs={"level": 1} if compress else None,
         resolution=resolution,
         resolutionunit="none",
         metadata=metadata,

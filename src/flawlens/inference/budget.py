@@ -9,6 +9,7 @@ from flawlens.errors import UsageError
 
 LIBRARY_BYTES = 350_000_000
 """What a process holds with its libraries and a model loaded, before any pixels."""
+TORCH_BYTES = 500_000_000
 BLOCK_SHARE = 0.7
 """Of the rest, this much goes to blocks; the remainder is for findings, tables and the allocator's slack."""
 FREE_SHARE = 0.6
@@ -32,21 +33,24 @@ def format_memory(size: float) -> str:
     return f"{-(-size // 10**8) / 10:g}GB" if size > 10**9 else f"{-(-size // 10**7) * 10:g}MB"
 
 
+def library_bytes(runtime: str) -> int:
+    return LIBRARY_BYTES + TORCH_BYTES * (runtime == "torch")
+
+
 def safe_memory() -> int:
     """A share of what is free, on this PC and in the container around this process."""
     limits = [text for path in _CONTAINER_LIMITS if path.is_file() and (text := path.read_text().strip()).isdecimal()]
     free = min([psutil.virtual_memory().available, *map(int, limits)])
-    return max(int(free * FREE_SHARE), least_memory(LEAST_BLOCK_BYTES))
+    return int(free * FREE_SHARE)
 
 
-def block_memory(memory: int, *, processes: int = 1) -> int:
-    """What all blocks together may take of a budget that `processes` share."""
-    if memory < (least := least_memory(LEAST_BLOCK_BYTES, processes=processes)):
-        among = f" for {processes} processes" if processes > 1 else ""
-        raise UsageError(f"The memory is too little{among}. Give --memory {format_memory(least)} or more.")
-    return int((memory - processes * LIBRARY_BYTES) * BLOCK_SHARE)
-
-
-def least_memory(block_bytes: float, *, processes: int = 1) -> int:
-    """The budget that leaves `block_bytes` for blocks."""
-    return int(block_bytes / BLOCK_SHARE) + 1 + processes * LIBRARY_BYTES
+def block_memory(memory: int | None = None, libraries: int = LIBRARY_BYTES) -> int:
+    """What all blocks together may take of a budget. `libraries` is what the processes that share it hold anyway."""
+    if memory is None:
+        return max(int((safe_memory() - libraries) * BLOCK_SHARE), LEAST_BLOCK_BYTES)
+    if memory < (least := libraries + LEAST_BLOCK_BYTES / BLOCK_SHARE):
+        raise UsageError(
+            f"A memory of {format_memory(memory)} is too little: the program itself takes up to "
+            f"{format_memory(libraries)}. Allow {format_memory(least)} or more."
+        )
+    return int((memory - libraries) * BLOCK_SHARE)

@@ -37,7 +37,9 @@ def detect(
     lowest = min(LOWEST_SCORE, *thresholds)
 
     def propose(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return _in_core(predictor(network_input(seen, block.padded, standardise, geometry.stride))[0], block, lowest)
+        # A mirrored flaw at the border would be boxed together with its twin.
+        batch = network_input(seen, block.padded, standardise, geometry.stride, "constant")
+        return _in_core(predictor(batch)[0], block, lowest)
 
     proposals = engine.gather(
         "boxes",

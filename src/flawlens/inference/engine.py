@@ -41,7 +41,7 @@ class Engine:
     Without one they are kept in memory, beside the budget. `block_pixels` caps the size of every block.
     """
 
-    memory: int = field(default_factory=lambda: budget.block_memory(budget.safe_memory()))
+    memory: int = field(default_factory=budget.block_memory)
     threads: int = field(default_factory=usable_cores)
     workers: Workers = field(default_factory=Threads)
     scratch: Path | None = None
@@ -145,15 +145,19 @@ class Engine:
         self._map(name, keep, [block for block in layout if corner_of(block.core) not in tables], layout)
         return tables
 
+    def within(self, name: str) -> "Engine":
+        """For stages whose names may have been used before."""
+        return replace(self, scratch=self.scratch and self.scratch / name)
+
     def at_home(self) -> "Engine":
         """For a stage that needs what only this process holds."""
         return self if self.is_local else replace(self, memory=int(self.largest_block), threads=1, workers=Threads())
 
     def require(self, size: float, purpose: str) -> None:
         if size > self.largest_block:
-            needed = budget.format_memory(budget.least_memory(size))
-            remedy = f"Give --memory {needed} or more" if self.is_local else f"Allow {needed} for each worker thread"
-            raise UsageError(f"The memory is too little for {purpose}. {remedy}.")
+            more = budget.format_memory((size - self.largest_block) / budget.BLOCK_SHARE)
+            where = "" if self.is_local else " for each worker thread"
+            raise UsageError(f"The memory is too little for {purpose}. Allow {more} more{where} (--memory).")
 
     @property
     def largest_block(self) -> float:

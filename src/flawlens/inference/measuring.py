@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flawlens.blocks import Block, corner_of, is_blank
+from flawlens.blocks import Block, Layout, corner_of, is_blank
 from flawlens.inference.decoding import classify
 from flawlens.inference.engine import Engine
 from flawlens.measure.regions import drop_specks
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MEASURING_BYTES = 24
 MEASURING_HALO = 28
+MEASURED_PIXELS = 312**3
 
 
 def classified(probabilities: Pixels, thresholds: Sequence[float], engine: Engine) -> Pixels:
@@ -42,6 +43,10 @@ def image_without_specks(mask: Pixels, min_areas: Sequence[int], engine: Engine)
     return engine.array("specks", cleaned, mask.shape, np.uint8, halo=max(min_areas), bytes_per_pixel=8)
 
 
+def measuring_layout(name: str, mask: Pixels, engine: Engine) -> Layout:
+    return engine.layout(name, mask.shape, 1, MEASURING_HALO, MEASURING_BYTES, MEASURED_PIXELS)
+
+
 def measured_volume(
     mask: Pixels, probabilities: Pixels, min_areas: Sequence[int], spacing: Spacing | None, engine: Engine
 ) -> tuple[Pixels, "VolumeMeasures"]:
@@ -55,7 +60,7 @@ def measured_volume(
             return {}
         return volumes.summarise_block(mask, probabilities, block.core, spacing=spacing, min_voxels=min_voxels)
 
-    layout = engine.layout("measuring", mask.shape, 1, MEASURING_HALO, MEASURING_BYTES)
+    layout = measuring_layout("measuring", mask, engine)
     summaries = engine.tables("measuring", summarise, layout)
     each = (summaries[corner_of(block.core)] for block in layout)
     measures = volumes.merge_summaries(each, grid=mask.shape, spacing=spacing, min_voxels=min_voxels)

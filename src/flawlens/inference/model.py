@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from flawlens.errors import UsageError
-from flawlens.findings import Finding, Inspection
+from flawlens.findings import Inspection
 from flawlens.inference import builtin
 from flawlens.inference.card import CARD_FILE, GRAPH_FILE, REFERENCE_FILE, WEIGHTS_FILE, ModelCard, damaged, read_card
 from flawlens.inference.detection import detect
@@ -22,7 +22,8 @@ from flawlens.inference.runtimes import Predictor, choose_runtime
 from flawlens.inference.workers import opened_once
 from flawlens.measure.edges import measure_bands
 from flawlens.measure.regions import measure_regions
-from flawlens.scan import Scan
+from flawlens.scan import Pixels, Scan
+from flawlens.units import Spacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +55,21 @@ class Model:
         if self.card.task == "detect":
             return detect(scan, self.predictor, self.card, thresholds, engine)
         prediction = self.predict(scan, engine=engine)
-        probabilities, min_areas = prediction.probabilities, self.card.min_areas
-        mask = classified(probabilities, thresholds, engine)
-        findings: Sequence[Finding]
-        if len(scan.grid) == 3:
+        found = self.measure(prediction.probabilities, thresholds, spacing, engine)
+        doubts = doubts_about(self.card, found.findings, scan=scan, grid=scan.grid, spacing=spacing)
+        bands = [] if found.volume else measure_bands(found.mask, found.findings, spacing=spacing)  # type: ignore[arg-type]
+        return replace(found, bands=bands, doubts=(*prediction.doubts, *doubts))
+
+    def measure(
+        self, probabilities: Pixels, thresholds: Sequence[float], spacing: Spacing | None, engine: Engine
+    ) -> Inspection:
+        """The mask and its findings."""
+        mask, min_areas = classified(probabilities, thresholds, engine), self.card.min_areas
+        if len(mask.shape) == 3:
             mask, volume = measured_volume(mask, probabilities, min_areas, spacing, engine)
-            findings, bands = volume.findings, []
-        else:
-            mask, volume = image_without_specks(mask, min_areas, engine), None
-            findings = measure_regions(mask, probabilities, spacing=spacing)
-            bands = measure_bands(mask, findings, spacing=spacing)
-        doubts = (*prediction.doubts, *doubts_about(self.card, findings, scan=scan, grid=scan.grid, spacing=spacing))
-        return Inspection(mask, probabilities, findings, bands, spacing, doubts)
+            return Inspection(mask, probabilities, volume.findings, [], spacing, volume=volume)
+        mask = image_without_specks(mask, min_areas, engine)
+        return Inspection(mask, probabilities, measure_regions(mask, probabilities, spacing=spacing), [], spacing)
 
     def predict(self, scan: Scan, *, engine: Engine | None = None) -> Prediction:
         card, engine = self.card, engine or Engine()

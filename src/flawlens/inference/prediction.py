@@ -1,6 +1,7 @@
 """Probability maps for a scan of any size, block by block and without seams."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -68,10 +69,12 @@ def require_image(scan: Scan) -> None:
         raise ImageError(f"{scan.name} is a volume, and the model is for 2D images. Give its slices as images.")
 
 
-def network_input(scan: Scan, window: Window, standardise: Standardiser, stride: int) -> np.ndarray:
-    """A window of the scan as a batch of one, mirrored at its far ends up to a multiple of `stride`."""
+def network_input(
+    scan: Scan, window: Window, standardise: Standardiser, stride: int, padding: Any = "symmetric"
+) -> np.ndarray:
+    """A window of the scan as a batch of one, padded at its far ends up to a multiple of `stride`."""
     values = standardise(np.asarray(scan.pixels[window]))
     if scan.dtype.kind == "f" and not np.isfinite(values).all():
         raise ImageError(f"{scan.name} has pixels that are not finite numbers. Fill them in and inspect it again.")
-    padding = [(0, -length % stride) for length in values.shape[:-1]]
-    return np.ascontiguousarray(np.moveaxis(np.pad(values, [*padding, (0, 0)], "symmetric"), -1, 0)[None])
+    widths = [(0, -length % stride) for length in values.shape[:-1]]
+    return np.ascontiguousarray(np.moveaxis(np.pad(values, [*widths, (0, 0)], padding), -1, 0)[None])

@@ -4,13 +4,16 @@ import math
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from flawlens.blocks import Block, Layout
+from flawlens.formats.guards import blaming
 from flawlens.formats.lazy import LazyPixels, read_index
+from flawlens.formats.registry import BY_SUFFIX, ask
 from flawlens.inference.engine import MOST_BLOCK_PIXELS, Engine
 from flawlens.inference.workers import opened_once
 from flawlens.scan import HASHED_SIDES, Pixels, Scan, hash_cells, pixel_hash
@@ -56,6 +59,18 @@ def fill_picture(
         return engine.fill(name, function, layout, dtype)
     stored = engine.fill(name, lambda block: np.moveaxis(function(block), -1, 0), layout, dtype, leading=(channels,))
     return _ChannelsLast(stored, (*layout.grid, channels), stored.dtype)
+
+
+def require_readable(path: Path, engine: Engine) -> None:
+    """A PNG, JPEG or BMP can only be decoded whole, so one that cannot fit is refused before that."""
+    if (format_ := BY_SUFFIX.get(path.suffix.lower())) and format_.module_name == "photo":
+        with blaming(path):
+            grid = ask(path, "read_grid")
+        engine.require(2 * math.prod(grid or ()), read_whole(path))
+
+
+def read_whole(source: Path | str) -> str:
+    return f"{source}, which can only be decoded whole (as TIFF or Zarr it would be read in parts)"
 
 
 def held_bytes(scan: Scan) -> int:

@@ -4,13 +4,15 @@ import pickle
 import sys
 import threading
 import uuid
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections import OrderedDict, deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from flawlens.console import say
 from flawlens.errors import UsageError
 from flawlens.inference import budget
 from flawlens.version import __version__
@@ -77,6 +79,22 @@ class Cluster:
             self.client.cancel(futures)
         return list(results.values())  # type: ignore[arg-type]
 
+    def in_order(self, function: Callable[[Any], T], items: Iterable[Any], ahead: int) -> Generator[T, None, None]:
+        """`function` of each item, with at most `ahead` results waiting."""
+        import cloudpickle
+
+        packed = cloudpickle.dumps(function)
+        submitted = (self.client.submit(_call_with_packed, packed, cloudpickle.dumps(i), pure=False) for i in items)
+        pending = deque(islice(submitted, ahead))
+        try:
+            while pending:
+                with self.explaining():
+                    result = pending.popleft().result()
+                pending.extend(islice(submitted, 1))
+                yield result
+        finally:
+            self.client.cancel(list(pending))
+
     @contextmanager
     def explaining(self) -> Iterator[None]:
         from concurrent.futures import CancelledError
@@ -101,11 +119,9 @@ class ClusterError(UsageError):
 
 
 @contextmanager
-def connect(address: str, memory: int | None) -> Iterator[Cluster]:
+def connect(address: str, memory: int | None, libraries: int) -> Iterator[Cluster]:
     """`memory` is for this process and all workers together. Without it, each worker's own limit counts."""
     from distributed import Client
-
-    from flawlens.console import say
 
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -122,16 +138,16 @@ def connect(address: str, memory: int | None) -> Iterator[Cluster]:
         if any(isinstance(worker, Exception) or worker[0] != __version__ for worker in workers):
             raise UsageError(f"Not every worker of {address} has flawlens {__version__}. Install it on all of them.")
         threads = sum(count for _, count, _ in workers)
-        per_thread = min(budget.block_memory(limit) // count for _, count, limit in workers)
+        per_thread = min(budget.block_memory(limit, libraries) // count for _, count, limit in workers)
         if memory is not None:
-            per_thread = min(per_thread, budget.block_memory(memory, processes=len(workers) + 1) // threads)
+            per_thread = min(per_thread, budget.block_memory(memory, (len(workers) + 1) * libraries) // threads)
         yield Cluster(client, threads, per_thread * threads)
 
 
-def _describe(dask_worker: Any) -> tuple[str, int, int]:
+def _describe(dask_worker: Any) -> tuple[str, int, int | None]:
     """Version, threads and memory. Dask pauses a worker at 80 % of its limit."""
-    limit = int((dask_worker.memory_manager.memory_limit or 0) * 0.75)
-    return __version__, dask_worker.state.nthreads, limit or budget.safe_memory()
+    limit = dask_worker.memory_manager.memory_limit
+    return __version__, dask_worker.state.nthreads, int(limit * 0.75) if limit else None
 
 
 def worker_threads() -> int:
@@ -144,6 +160,10 @@ def worker_threads() -> int:
 
 def call_packed(packed: bytes, item: Any) -> Any:
     return pickle.loads(packed)(item)
+
+
+def _call_with_packed(packed: bytes, item: bytes) -> Any:
+    return call_packed(packed, pickle.loads(item))
 
 
 _opened: OrderedDict[str, Any] = OrderedDict()

@@ -19,11 +19,21 @@ from flawlens.report.judgements import page_context
 from flawlens.report.page import write_page
 from flawlens.report.pictures import css_colour
 from flawlens.report.records import ImageResult, Record
-from flawlens.report.views import MOST_PICTURES, View, Viewer
+from flawlens.report.views import MOST_FINDINGS, MOST_PICTURES, View, Viewer, size_key
 
-MOST_FINDINGS = 20_000
-AREA_UNITS = {"area_mm2": "mm²", "area_px": "px"}
-UNITS = {"mm2_per_mm": "mm²/mm", "mm": "mm", "mm2": "mm²", "px": "px", "deg": "°", "percent": "%"}
+MOST_VOLUMES = 12
+SIZE_UNITS = {"area_mm2": "mm²", "area_px": "px", "volume_mm3": "mm³", "volume_px3": "px³"}
+UNITS = {
+    "mm3": "mm³",
+    "px2": "px²",
+    "px3": "px³",
+    "mm2_per_mm": "mm²/mm",
+    "mm": "mm",
+    "mm2": "mm²",
+    "px": "px",
+    "deg": "°",
+    "percent": "%",
+}
 
 
 @dataclass(order=True)
@@ -43,10 +53,10 @@ class InspectionReport:
     def __init__(self, classes: Sequence[str], thresholds: Sequence[float], *, image_count: int) -> None:
         self.viewer = Viewer(classes, thresholds, image_count)
         self._colours = {name: css_colour(number) for number, name in enumerate(classes) if number}
-        self._findings_per_image = max(100, MOST_FINDINGS // image_count)
         self._shown: list[_Shown] = []
+        self._volumes: list[_Shown] = []
         self._bands: list[Record] = []
-        self._areas: dict[str, dict[str, array]] = defaultdict(lambda: {name: array("d") for name in self._colours})
+        self._sizes: dict[str, dict[str, array]] = defaultdict(lambda: {name: array("d") for name in self._colours})
         self._notes: Counter[str] = Counter()
         self._spacings: Counter[tuple[float, ...] | None] = Counter()
         self._gallery = Gallery()
@@ -57,20 +67,21 @@ class InspectionReport:
         if view is None:
             return
         self._gallery.add(record["image"], record["part"], view.pop("gallery"))
-        area = "area_mm2" if record["spacing_mm"] else "area_px"
-        for finding in record["findings"]:
-            self._areas[area][finding["class"]].append(finding[area])
+        axes, spacing = len(record["shape"]), record["spacing_mm"] and tuple(record["spacing_mm"])
+        for name, sizes in view.pop("sizes").items():
+            if sizes:
+                self._sizes[size_key(axes, spacing)][name].extend(sizes)
         self._bands += ({"image": index} | band for band in record["bands"])
         self._notes.update(record["notes"])
-        self._spacings[record["spacing_mm"]] += 1
+        self._spacings[spacing] += 1
 
-        largest = heapq.nlargest(self._findings_per_image, record["findings"], key=lambda finding: finding[area])
-        totals = record["totals"]
+        largest, totals = view.pop("largest"), record["totals"]
         faults = totals.get("missed", 0) + totals.get("false_calls", 0)
-        urgency = (record["verdict"] == "review", record["verdict"] == "reject", faults, totals["area_percent"], -index)
+        share = totals["area_percent" if axes == 2 else "volume_percent"]
+        urgency = (record["verdict"] == "review", record["verdict"] == "reject", faults, share, -index)
         shown = _Shown(urgency, index, view, tuple(next(iter(largest), ())), [tuple(f.values()) for f in largest])
-        keep = heapq.heappush if len(self._shown) < MOST_PICTURES else heapq.heappushpop
-        keep(self._shown, shown)
+        kept, most = (self._shown, MOST_PICTURES) if axes == 2 else (self._volumes, MOST_VOLUMES)
+        (heapq.heappush if len(kept) < most else heapq.heappushpop)(kept, shown)
 
     def write(
         self,
@@ -81,9 +92,9 @@ class InspectionReport:
         parts: list[Record],
         scores: Record,
     ) -> None:
-        shown = sorted(self._shown, key=lambda image: image.index)
+        shown, volumes = (sorted(kept, key=lambda image: image.index) for kept in (self._shown, self._volumes))
         # Every image's largest finding comes first, then every second largest, so that the cut spares small images.
-        ranks = zip_longest(*([(image, row) for row in image.findings] for image in shown))
+        ranks = zip_longest(*([(image, row) for row in image.findings] for image in shown + volumes))
         findings = [
             {"image": image.index} | dict(zip(image.columns, row, strict=True))
             for image, row in islice(filter(None, chain.from_iterable(ranks)), MOST_FINDINGS)
@@ -108,6 +119,7 @@ class InspectionReport:
             notes=self._notes.most_common(5),
             spacings=self._spacings.most_common(),
             shown=shown,
+            volumes=volumes,
             tables=tables,
             data={"classes": about["classes"], "colours": self._colours, "names": [image.name for image in images]},
             **page_context(about, validation, images, scores, self._gallery),
@@ -117,26 +129,26 @@ class InspectionReport:
         return [
             {
                 "name": name,
-                "unit": AREA_UNITS[key],
+                "unit": SIZE_UNITS[key],
                 "findings": len(areas),
                 "images": sum(bool(image.totals.get(f"findings_{name}")) and key in image.totals for image in images),
                 "total": sum(areas),
                 "median": float(np.median(areas)) if areas else None,
                 "largest": max(areas, default=None),
             }
-            for key, by_class in self._areas.items()
+            for key, by_class in self._sizes.items()
             for name, areas in by_class.items()
         ]
 
     def _figures(self, images: Sequence[ImageResult]) -> dict[str, Markup]:
         """Caption -> chart. Images with and without a pixel size never share an axis."""
         figures = {
-            f"Area of the findings in {AREA_UNITS[key]}": charts.histogram(
-                by_class, x_label=f"area ({AREA_UNITS[key]})", y_label="findings", log_x=True, colours=self._colours
+            f"{_heading(key).split()[0]} of the findings in {SIZE_UNITS[key]}": charts.histogram(
+                by_class, x_label=_heading(key).lower(), y_label="findings", log_x=True, colours=self._colours
             )
-            for key, by_class in self._areas.items()
+            for key, by_class in self._sizes.items()
         }
-        if len(images) < 3 or not figures:
+        if len(images) < 3 or not any(key.startswith("area") for key in self._sizes):
             return figures
         order = np.arange(1, len(images) + 1)
         cover = {
@@ -160,7 +172,8 @@ class InspectionReport:
 
 
 def _image_row(index: int, image: ImageResult) -> Record:
-    wanted = ("findings", *AREA_UNITS, "area_percent", "iou", "found", "missed", "false_calls", "verdict_by_labels")
+    wanted = ("findings", *SIZE_UNITS, "area_percent", "volume_percent", "aperture_mean_mm", "aperture_mean_px")
+    wanted += ("iou", "found", "missed", "false_calls", "verdict_by_labels")
     return (
         {"number": index + 1, "image": index, "verdict": image.verdict, "part": image.part}
         | {"class": image.class_name, "score": image.score}

@@ -1,13 +1,14 @@
 """Write a mask or another map of any size, without holding it."""
 
 import math
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from flawlens.blocks import Block, blocks, is_blank, window_shape
+from flawlens.blocks import Block, Window, blocks, is_blank, window_shape
 from flawlens.formats.arrays import is_read_at_once
 from flawlens.formats.discovery import is_zarr
 from flawlens.formats.masks import palette, write_image, write_mask
@@ -21,12 +22,34 @@ COARSEST_SIDE = 512
 """A pyramid ends with a level that a viewer can show whole."""
 
 
+@dataclass(frozen=True)
+class Layer:
+    """One entry on the first axis of `maps`, which stay where they are."""
+
+    maps: Pixels
+    number: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.maps.shape[1:]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.maps.dtype
+
+    def __getitem__(self, index: Any, /) -> Any:
+        return self.maps[self.number, *np.index_exp[index]]
+
+    def is_blank(self, window: Window) -> bool:
+        return is_blank(self.maps, window)
+
+
 def map_suffix(scan: Scan, chosen: str | None) -> str:
     """It depends on the scan alone, never on the memory at hand."""
-    if chosen:
-        return f".{chosen}"
     if is_read_at_once(scan.grid):
         return ".png"
+    if chosen:
+        return f".{chosen}"
     came_as_zarr = scan.source is not None and is_zarr(scan.source)
     return ".zarr" if came_as_zarr or math.prod(scan.grid) > LARGEST_TIFF_VOXELS else ".tif"
 
@@ -50,7 +73,7 @@ def _write_zarr(path: Path, pixels: Pixels, spacing: Spacing | None, engine: Eng
     while max(grids[-1]) > COARSEST_SIDE:
         grids.append(tuple(-(-length // 2) for length in grids[-1]))
     for level, target in enumerate(create_ome_zarr(path, grids, pixels.dtype, spacing)):
-        name = f"{path.parent.name} on level {level}"
+        name = f"output level {level}"
         if level:
             pixels = engine.array(name, partial(_halved, pixels), grids[level], pixels.dtype, bytes_per_pixel=16 * size)
         write = partial(_write_chunks, pixels, target)

@@ -15,14 +15,17 @@ def css_colour(class_number: int) -> str:
     return "#{:02x}{:02x}{:02x}".format(*class_colour(class_number))
 
 
-def viewable(pixels: np.ndarray) -> np.ndarray:
-    """8-bit grey (y, x) or RGB (y, x, 3). Deeper pixels are stretched between their 0.1 and 99.9 percentiles."""
+def viewable(pixels: np.ndarray, *, like: np.ndarray | None = None) -> np.ndarray:
+    """8-bit grey (y, x) or RGB (y, x, 3). Deeper pixels are stretched between their 0.1 and 99.9 percentiles.
+
+    Parts of one picture are stretched alike when each is given the same sample of it as `like`.
+    """
     if pixels.ndim == 3 and pixels.shape[2] != 3:
         pixels = pixels[..., :3] if pixels.shape[2] > 3 else pixels[..., 0]
     if pixels.dtype == np.uint8:
         return pixels
     step = max(1, round(np.sqrt(pixels.size / 100_000)))
-    sample = pixels[::step, ::step].astype(np.float32)
+    sample = (pixels[::step, ::step] if like is None else like).astype(np.float32)
     sample = sample[np.isfinite(sample)]
     low, high = np.percentile(sample, [0.1, 99.9]) if sample.size else (0, 1)
     if low == high:

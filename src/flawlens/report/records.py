@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from flawlens.blocks import Block, is_blank
 from flawlens.evaluation.comparison import Score
-from flawlens.findings import Finding, Inspection
+from flawlens.findings import Inspection
+from flawlens.inference.engine import Engine
+from flawlens.report.rows import FindingRows, tidy
 from flawlens.scan import Scan
 
 RESULTS_FILE = "results.json"
@@ -79,72 +82,77 @@ class Results:
         return [{"image": record["image"]} | row for record in records for row in record["findings"]]
 
 
-def describe_inspection(scan: Scan, inspection: Inspection, classes: Sequence[str]) -> Record:
+def describe_inspection(scan: Scan, inspection: Inspection, classes: Sequence[str], engine: Engine) -> Record:
     """An image's class is the one that covers most, and its score the best among that class's findings.
 
     Without findings the class is the background, and the score is the highest probability of any flaw.
     """
-    counts = np.bincount([finding.class_number for finding in inspection.findings], minlength=len(classes))
-    pixels = {number: _covered(inspection, number) for number in range(1, len(classes))}
-    main = max(pixels, key=pixels.__getitem__) if inspection.findings else 0
-    scores = [finding.score for finding in inspection.findings if finding.class_number == main]
-
-    unit, pixel_area = ("mm2", math.prod(inspection.spacing)) if inspection.spacing else ("px", 1)
-    inspected = (scan.grid[0] - scan.databar_rows) * scan.grid[1]
-
-    def totals(of: str, count: int, covered: int) -> Record:
-        return {
-            f"findings{of}": int(count),
-            f"area{of}_{unit}": covered * pixel_area,
-            f"area{of}_percent": 100 * covered / inspected,
-        }
-
-    summed = totals("", len(inspection.findings), sum(pixels.values()))
-    for number, covered in pixels.items():
-        summed |= totals(f"_{classes[number]}", counts[number], covered)
+    findings = inspection.findings
+    if volume := inspection.volume:
+        numbers, scores = volume.findings.class_numbers, volume.findings.scores
+        covered, totals = np.bincount(numbers, volume.findings.voxels), volume.totals(classes)
+    else:
+        numbers, scores = np.array([f.class_number for f in findings], int), np.array([f.score for f in findings])
+        covered = _covered(inspection, len(classes), engine)
+        totals = _areas(scan, classes, np.bincount(numbers, minlength=len(classes)), covered)
+    main = int(covered.argmax()) if findings else 0
     return {
         "verdict": "review" if inspection.doubts else "measured",
         "class": classes[main],
-        "score": round(max(scores) if scores else _highest_score(inspection), 4),
+        "score": round(float(scores[numbers == main].max()) if main else _highest_score(inspection, engine), 4),
         "error": None,
         "reason": "; ".join(inspection.doubts) or None,
         "shape": scan.grid,
         "spacing_mm": inspection.spacing,
         "notes": scan.notes,
-        "totals": _tidy(summed),
-        "findings": [_finding_row(finding, classes) for finding in inspection.findings],
-        "bands": [{"class": classes[band.class_number]} | _tidy(band.measures) for band in inspection.bands],
+        "totals": tidy(totals),
+        "findings": FindingRows(findings, classes),
+        "bands": [{"class": classes[band.class_number]} | tidy(band.measures) for band in inspection.bands],
     }
 
 
-def _covered(inspection: Inspection, number: int) -> int:
-    if inspection.mask is not None:
-        return int(np.count_nonzero(inspection.mask == number))
-    boxes = (box for box in inspection.findings if box.class_number == number)
-    return sum(math.prod(stop - start for start, stop in zip(box.start, box.stop, strict=True)) for box in boxes)
+def _areas(scan: Scan, classes: Sequence[str], counts: np.ndarray, covered: np.ndarray) -> Record:
+    unit, pixel_area = ("mm2", math.prod(scan.spacing)) if scan.spacing else ("px", 1)
+    inspected = (scan.grid[0] - scan.databar_rows) * scan.grid[1]
+
+    def totals(of: str, count: int, pixels: int) -> Record:
+        return {
+            f"findings{of}": int(count),
+            f"area{of}_{unit}": int(pixels) * pixel_area,
+            f"area{of}_percent": 100 * int(pixels) / inspected,
+        }
+
+    summed = totals("", counts.sum(), covered.sum())
+    for number, name in enumerate(classes[1:], 1):
+        summed |= totals(f"_{name}", counts[number], covered[number])
+    return summed
 
 
-def _highest_score(inspection: Inspection) -> float:
-    if inspection.probabilities is not None:
-        return int(inspection.probabilities.max()) / 255
-    return max((box.score for box in inspection.candidates), default=0)
+def _covered(inspection: Inspection, class_count: int, engine: Engine) -> np.ndarray:
+    """The pixels of each flaw class, by class number."""
+    if (mask := inspection.mask) is None:
+        covered = np.zeros(class_count, int)
+        for box in inspection.findings:
+            covered[box.class_number] += math.prod(stop - at for at, stop in zip(box.start, box.stop, strict=True))
+        return covered
+
+    def count(block: Block) -> list[int]:
+        values = mask[block.core]
+        return [0, *(int(np.count_nonzero(values == number)) for number in range(1, class_count))]
+
+    return np.sum(engine.gather("areas", count, mask.shape, bytes_per_pixel=2), axis=0)
+
+
+def _highest_score(inspection: Inspection, engine: Engine) -> float:
+    if (maps := inspection.probabilities) is None:
+        return max((box.score for box in inspection.candidates), default=0)
+
+    def peak(block: Block) -> int:
+        return 0 if is_blank(maps, block.core) else int(maps[:, *block.core].max())
+
+    return max(engine.gather("highest score", peak, maps.shape[1:], bytes_per_pixel=2 * maps.shape[0])) / 255
 
 
 def describe_failure(message: str) -> Record:
     empty: Record = {"totals": {}, "findings": [], "bands": []}
     return {"verdict": "error", "class": None, "score": None, "error": message, "reason": None} | empty
-
-
-def _finding_row(finding: Finding, classes: Sequence[str]) -> Record:
-    row: Record = {"class": classes[finding.class_number], "score": round(finding.score, 4)}
-    for end, corner in (("min", finding.start), ("max", finding.stop)):
-        row |= {f"{axis}_{end}": int(place) for axis, place in zip("xyz", corner[::-1], strict=False)}
-    return row | _tidy(finding.measures)
-
-
-def _tidy(measures: Mapping[str, float]) -> Record:
-    """Drop the noise digits of floating point. JSON has no NaN, so a measure that does not exist becomes None."""
-    return {
-        key: value if isinstance(value, int) else float(f"{value:.9g}") if math.isfinite(value) else None
-        for key, value in measures.items()
-    }

@@ -2,23 +2,27 @@
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import cv2
 import numpy as np
 
-from flawlens.blocks import Window
+from flawlens.blocks import Window, window_shape
 from flawlens.evaluation.comparison import Comparison
 from flawlens.findings import Band, Inspection
 from flawlens.measure.rules.verdicts import Judgement
 from flawlens.report import charts, gallery
+from flawlens.report.maps import Layer
 from flawlens.report.marks import Mark, extent, outlines, singled_out
 from flawlens.report.pictures import css_colour, data_uri, scaled, shrink, shrink_marks, stencil, viewable
-from flawlens.scan import Scan
+from flawlens.report.rows import FindingRows
+from flawlens.scan import Pixels, Scan
 
 View = dict[str, Any]
+Reader = Callable[[Window], np.ndarray]
 
 PAGE_PIXELS = 64_000_000
 MOST_PICTURES = 1000
@@ -26,6 +30,10 @@ LARGEST_PICTURE = 4_200_000
 # Browsers refuse longer pictures.
 LONGEST_SIDE = 16_000
 CLOSE_UP_SIDES = (48, 256)
+MOST_FINDINGS = 20_000
+MOST_FINDINGS_OF_A_VOLUME = 2000
+BAND_PIXELS = 2**23
+SAMPLED_VALUES = 100_000
 
 
 @dataclass(frozen=True)
@@ -37,12 +45,38 @@ class Viewer:
     image_count: int
 
     def view(
+        self,
+        scan: Scan,
+        inspection: Inspection,
+        comparison: Comparison | None,
+        judgement: Judgement | None,
+        rows: FindingRows,
+    ) -> View:
+        """Besides the pictures: the sizes of all findings by class, and the rows of the largest."""
+        listed = max(100, MOST_FINDINGS // self.image_count)
+        if volume := inspection.volume:
+            from flawlens.report.volume import volume_view  # Numba, which an image need not wait for.
+
+            view = volume_view(scan.pixels, inspection.mask, volume, self.classes)  # type: ignore[arg-type]
+            numbers, sizes = volume.findings.class_numbers, volume.findings.voxels * math.prod(scan.spacing or (1,))
+            listed = min(listed, MOST_FINDINGS_OF_A_VOLUME)
+        else:
+            view, key = self._pictures(scan, inspection, comparison, judgement), size_key(2, scan.spacing)
+            numbers = np.array([finding.class_number for finding in inspection.findings])
+            sizes = np.array([finding.measures[key] for finding in inspection.findings])
+        return view | {
+            "gallery": gallery.tiles(scan, comparison.faults, self.image_count) if comparison else [],
+            "sizes": {name: sizes[numbers == number].tolist() for number, name in enumerate(self.classes) if number},
+            "largest": [rows[number] for number in np.argsort(-sizes, kind="stable")[:listed].tolist()],
+        }
+
+    def _pictures(
         self, scan: Scan, inspection: Inspection, comparison: Comparison | None, judgement: Judgement | None
     ) -> View:
         budget = min(PAGE_PIXELS // min(self.image_count, MOST_PICTURES), LARGEST_PICTURE)
         scale = min(1, math.sqrt(budget / math.prod(scan.grid)), LONGEST_SIDE / max(scan.grid))
         scale = 1 if scale > 0.9 else scale  # Resampling would blur more than it saves.
-        photo = viewable(np.asarray(scan))
+        photo = _photo(scan)
         windows = [(tuple(slice(0, length) for length in scan.grid), scale)]
 
         faults = singled_out(comparison, judgement)
@@ -62,30 +96,30 @@ class Viewer:
             "pictures": [self._layers(photo, inspection, comparison, *window) for window in windows],
             "faults": faults,
             **outlines(inspection, comparison, judgement),
-            "gallery": gallery.tiles(scan, comparison.faults, self.image_count) if comparison else [],
             "closeUps": close_ups,
             "profile": self._profile(inspection.bands, comparison.true_bands if comparison else []),
         }
 
     def _layers(
-        self, photo: np.ndarray, inspection: Inspection, comparison: Comparison | None, window: Window, scale: float
+        self, photo: Reader, inspection: Inspection, comparison: Comparison | None, window: Window, scale: float
     ) -> dict[str, Any]:
-        size = scaled(photo[window].shape, scale)
+        size = scaled(window_shape(window), scale)
 
-        def by_class(mask: np.ndarray | None) -> dict[int, str]:
+        def by_class(mask: Pixels | None) -> dict[int, str]:
             if mask is None:
                 return {}
-            small = shrink_marks(mask[window], size)
+            small = _shrunk(mask.__getitem__, window, size, shrink_marks)
             return {n: stencil(marked) for n in range(1, len(self.classes)) if (marked := small == n).any()}
 
         layers = {
             "box": _box(window),
-            "photo": data_uri(shrink(photo[window], size), quality=90 if scale == 1 else 70),
+            "photo": data_uri(_shrunk(photo, window, size, shrink), quality=90 if scale == 1 else 70),
             "called": by_class(inspection.mask),
             "truth": by_class(comparison.truth) if comparison else {},
         }
         if inspection.probabilities is not None:
-            maps = [shrink_marks(plane[window], size) for plane in inspection.probabilities]
+            planes = (Layer(inspection.probabilities, number) for number in range(len(self.thresholds)))
+            maps = [_shrunk(plane.__getitem__, window, size, shrink_marks) for plane in planes]
             uncertain = [
                 cv2.inRange(plane, round(127.5 * threshold), round(127.5 * (1 + threshold)))  # type: ignore[call-overload]
                 for plane, threshold in zip(maps, self.thresholds, strict=True)
@@ -113,6 +147,29 @@ class Viewer:
             colours=colours,
             size=(1180, 200),
         )
+
+
+def size_key(axes: int, spacing: Sequence[float] | None) -> str:
+    """The measure by which findings are ranked."""
+    return ("area_px", "area_mm2", "volume_px3", "volume_mm3")[2 * (axes == 3) + bool(spacing)]
+
+
+def _photo(scan: Scan) -> Reader:
+    """Gives any window in 8 bits, all stretched alike."""
+    step = max(1, round(math.sqrt(math.prod(scan.shape) / SAMPLED_VALUES)))
+    sample = None if scan.dtype == np.uint8 else scan.pixels[::step, ::step]
+    if sample is not None and scan.channels > 1:
+        sample = sample[..., : 3 if scan.channels > 2 else 1]
+    return lambda window: viewable(np.asarray(scan.pixels[window]), like=sample)
+
+
+def _shrunk(read: Reader, window: Window, size: tuple[int, int], shrinker: Callable[..., np.ndarray]) -> np.ndarray:
+    """A window at `size`, of which only a band of rows is held at a time."""
+    (rows, columns), (height, width) = window, window_shape(window)
+    cuts = np.linspace(0, size[0], min(size[0], math.ceil(height * width / BAND_PIXELS)) + 1).round().astype(int)
+    sources = rows.start + (cuts * height / size[0]).round().astype(int)
+    bands = zip(pairwise(sources.tolist()), np.diff(cuts).tolist(), strict=True)
+    return np.concatenate([shrinker(read((slice(*band), columns)), (count, size[1])) for band, count in bands])
 
 
 def _worth_a_look(inspection: Inspection, faults: Sequence[Mark], count: int) -> list[Mark]:
