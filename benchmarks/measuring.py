@@ -136,14 +136,14 @@ def report_slab_error(width, tilts):
 
 
 def report_area_error(width, tilts):
-    """The ring between two discs, in which the rounding of their rims drops out."""
-    places, errors = np.indices((104,) * 3, np.float32) - 51.7, []
-    for normal in np.random.default_rng(width).normal(size=(tilts, 3)):
-        across = np.tensordot((normal / np.linalg.norm(normal)).astype(np.float32), places, 1)
-        discs = ((abs(across) < width / 2) & ((places**2).sum(axis=0) - across**2 < r**2) for r in (25, 50))
-        small, large = (measure_volume(disc.view(np.uint8), spacing=None).findings[0].measures for disc in discs)
-        errors.append(100 * ((large["surface_area_px2"] - 2 * small["surface_area_px2"]) / (2500 * np.pi) - 1))
-    print(f"faces of a disc {width} wide at {tilts} tilts, error in area: {min(errors):.1f} to {max(errors):.1f} %")
+    """Slopes up to 1 along y and x cover every tilt, by symmetry. The slab leaves through the sides alone."""
+    errors = []
+    for slopes in [(0, 0), (1, 0), (1, 1), *np.random.default_rng(width).random((tilts - 3, 2))]:
+        stretch = np.linalg.norm([1, *slopes])
+        mask = slab((170, 70, 70), width, np.array([1, *slopes]) / stretch)
+        area = measure_volume(mask, spacing=None).totals([""])["surface_area_px2"]
+        errors.append(100 * area / (9800 * stretch) - 100)
+    print(f"slab {width:>3} wide at {tilts:>2} tilts, error in surface area: {min(errors):.1f} to {max(errors):.1f} %")
 
 
 def volumes(quick):
@@ -159,7 +159,7 @@ def volumes(quick):
         if not quick or width <= 20:
             report_slab_error(width, tilts // shrink)
     for width in (1, 3, 9):
-        report_area_error(width, 20 // shrink)
+        report_area_error(width, 40 // shrink)
 
 
 def images():

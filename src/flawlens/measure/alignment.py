@@ -9,7 +9,7 @@ from flawlens.measure.volumes import VolumeMeasures, point_on
 from flawlens.scan import Pixels
 
 MOST_SHIFT, WINDOW, FLAWS_TRIED = 24, 96, 4
-MIN_FOUND_AGAIN, MIN_GAIN, AS_GOOD = 0.6, 0.1, 0.99
+MIN_FOUND_AGAIN, MIN_GAIN, AS_GOOD = 0.5, 0.1, 0.99
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,16 @@ def estimate_shift(earlier: Pixels, later: Pixels, measured: VolumeMeasures) -> 
     """
     from scipy.signal import fftconvolve
 
-    grid, shares = np.array(measured.grid), []
+    grid, overlap, voxels = np.array(measured.grid), np.zeros((2 * MOST_SHIFT + 1,) * 3), 0
     size = np.minimum(WINDOW, grid)
     around = Placed(later, (MOST_SHIFT,) * 3, tuple(grid + 2 * MOST_SHIFT))
     for index in measured.findings.largest(FLAWS_TRIED):
         start = np.clip(point_on(measured.findings[index], measured) - size // 2, 0, grid - size)
         before = np.asarray(earlier[tuple(map(slice, start.tolist(), (start + size).tolist()))]) > 0
         after = around[tuple(map(slice, start, start + size + 2 * MOST_SHIFT))] > 0
-        if before.any():
-            overlap = fftconvolve(after.astype(np.float32), np.flip(before).astype(np.float32), "valid")
-            shares.append(overlap / np.count_nonzero(before))
-    if not shares:
-        return 0, 0, 0
-    share = np.mean(shares, axis=0)
+        overlap += fftconvolve(after.astype(np.float32), np.flip(before).astype(np.float32), "valid")
+        voxels += np.count_nonzero(before)
+    share = overlap / max(voxels, 1)
     if share.max() < max(MIN_FOUND_AGAIN, share[(MOST_SHIFT,) * 3] + MIN_GAIN):
         return 0, 0, 0
     shifts = np.argwhere(share >= AS_GOOD * share.max()) - MOST_SHIFT

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from flawlens.findings import Finding
 from flawlens.formats.tables import write_table
 from flawlens.measure.alignment import MOST_SHIFT
 from flawlens.measure.apertures import voxel_size
 from flawlens.measure.growth import CHANGES, UNCHANGED, Step
 from flawlens.report import charts
 from flawlens.report.page import REPORT_FILE, write_page
-from flawlens.report.records import Record, _finding_row, _tidy
+from flawlens.report.records import Record
+from flawlens.report.rows import FindingRows, Row, tidy
 from flawlens.report.volume_pictures import colour_scale, projection
 from flawlens.version import __version__
 
@@ -47,40 +47,37 @@ class Series:
                 f"{axis}_shift_px": voxels for axis, voxels in zip("xyz", (step.shift or (0, 0, 0))[::-1], strict=True)
             }
             links["found_again_percent"] = None if step.found_again is None else round(100 * step.found_again, 1)
-            totals = _tidy(step.measured.totals(self.classes))
+            totals = tidy(step.measured.totals(self.classes))
             rows.append(self._head(index) | totals | (links if index else dict.fromkeys(links)))
         return rows
 
     def crack_rows(self) -> Iterator[Record]:
         for index, step in enumerate(self.steps):
-            for place, finding in enumerate(step.measured.findings):
-                yield self._crack_row(index, place) | _measures(finding, self.classes)
+            for place, row in enumerate(FindingRows(step.measured.findings, self.classes)):
+                yield self._crack_row(index, place, row)
             yield from (self._head(index) | {"crack": crack, "change": "closed"} for crack in step.closed.tolist())
 
     def history(self, crack: int) -> list[Record]:
         """The rows of one crack, in the steps where it exists under that number."""
         return [
-            self._crack_row(index, place) | _measures(step.measured.findings[place], self.classes)
+            self._crack_row(index, place, FindingRows(step.measured.findings, self.classes)[place])
             for index, step in enumerate(self.steps)
             for place in np.flatnonzero(step.crack == crack).tolist()
         ]
 
-    def _crack_row(self, index: int, place: int) -> Record:
+    def _crack_row(self, index: int, place: int, row: Row) -> Record:
+        del row["score"]  # A mask does not hold it.
         step = self.steps[index]
         parents = step.parents[slice(*np.searchsorted(step.parents[:, 0], [place, place + 1])), 1].tolist()
         before, voxels = float(step.voxels_before[place]), int(step.measured.findings.voxels[place])
-        return self._head(index) | {
+        links = {
             "crack": int(step.crack[place]),
             "change": CHANGES[step.change[place]],
             "from_cracks": " ".join(map(str, parents)),
             "volume_change_percent": round(100 * (voxels / before - 1), 2) if before else None,
             "finding": place + 1,
         }
-
-
-def _measures(finding: Finding, classes: Sequence[str]) -> Record:
-    """Without the score, which a mask does not hold."""
-    return {name: value for name, value in _finding_row(finding, classes).items() if name != "score"}
+        return self._head(index) | links | row
 
 
 def write_growth(folder: Path, series: Series, warnings: list[str]) -> None:
