@@ -52,6 +52,13 @@ def test_the_filling_outside_the_reconstruction_circle_is_neither_air_nor_materi
     assert found[CORE].all() and not found[~CYLINDER].any()
 
 
+@pytest.mark.parametrize("cracked", [False, True])
+def test_air_that_is_clipped_to_zero_is_still_air(cracked):
+    pixels = scanned(CYLINDER) * (CYLINDER & ~(cracked & (Z == 0.5)))
+    assert find_specimen(pixels).levels.air == pytest.approx(0, abs=0.05)
+    assert inside(pixels)[(RADIUS < 18) & (np.abs(Z) < 21)].all()
+
+
 def test_without_any_air_all_is_specimen_and_noise_is_no_contrast():
     pixels = scanned(1.0 * EVERYWHERE)
     assert inside(pixels).all()
@@ -72,6 +79,13 @@ def test_cracks_and_pores_stay_in_and_outside_air_stays_out(width, distance, noi
 
 def test_a_crack_of_half_the_specimens_length_stays_in():
     assert inside(scanned(CYLINDER & (np.abs(Z) > 14)))[CORE].all()
+
+
+@pytest.mark.parametrize("grey", [0, 0.5])
+def test_a_crack_that_fills_half_of_a_cut_out_is_neither_outside_air_nor_material(grey):
+    pixels = scanned(np.where(np.abs(0.8 * Z + 0.5 * Y + 0.33 * X) < 17, grey, 1.0) * ~PORE)
+    assert inside(pixels).all()
+    assert find_specimen(pixels).levels.material == pytest.approx(1, abs=0.03)
 
 
 @pytest.mark.parametrize("thickness", [1, 2])

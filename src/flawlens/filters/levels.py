@@ -39,14 +39,16 @@ def find_levels(pixels: Pixels, overview: Overview) -> GreyLevels:
     few = smooth[:: 1 + len(smooth) // 100_000]
     darkest = float(smooth.min())
     material = _bright_bulk(overview, few)
-    for _ in range(4):
-        material = float(np.median(few[few >= min((darkest + material) / 2, few.max())]))
+    for _ in range(6):  # The cut lies high, so that a wide, half-filled crack does not pull the level down.
+        material = float(np.median(few[few >= min(0.27 * darkest + 0.73 * material, few.max())]))
     threshold = (darkest + material) / 2
     noise = _noise(pixels, overview, measured & (overview.smooth >= threshold))
 
-    deep = shrunk(overview.smooth < threshold) & measured
+    deep = shrunk(np.maximum(overview.smooth, overview.samples) < threshold) & measured
     if deep.sum() >= 30:
         air = float(np.percentile(overview.smooth[deep], 5))
+    elif (filling := overview.samples[~measured]).size and np.median(filling) < threshold:
+        air = float(np.median(filling))  # Outside air that was clipped to one value
     else:  # Pores are too small to survive smoothing, if there are any.
         air = min(float(np.quantile(samples, 1e-4)) + noise, material - LEAST_CONTRAST_TO_NOISE * noise)
     if material - air <= 1e-3 * np.ptp(samples) or air >= material:  # A drawing: free of noise, and nearly of air.

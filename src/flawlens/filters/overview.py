@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from flawlens.errors import ImageError
-from flawlens.filters.morphology import grown
+from flawlens.filters.morphology import grown, hull
 from flawlens.scan import Pixels
 
 MOST_CELLS = {2: 512**2, 3: 128**3}
@@ -59,5 +59,6 @@ def _corner_fill(samples: np.ndarray) -> np.ndarray:
         corners = slices[..., [0, 0, -1, -1], [0, -1, 0, -1]]
         value = np.median(corners)
         if (corners == value).mean() > 0.9 and (middle == value).mean() < 0.05:
-            return samples == value
+            # Where air is clipped, pores and cracks have that value too.
+            return (samples == value) & grown(~hull(samples != value), 3)
     return np.zeros(samples.shape, bool)

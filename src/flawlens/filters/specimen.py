@@ -16,6 +16,7 @@ from flawlens.scan import Pixels
 RIM_VOXELS = 2
 # Shares of the material and of the scan: smaller pieces are debris, and less air is a pore cut by the scan's edge.
 LEAST_PIECE, LEAST_OUTSIDE = 0.005, 0.02
+LEAST_WALLED = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +47,25 @@ def find_specimen(pixels: Pixels, spacing: Sequence[float] | None = None) -> Spe
     solid = (overview.smooth > levels.halfway) & overview.measured
     labels, large = pieces(solid, LEAST_PIECE * solid.sum())
     body = np.isin(labels, large) if len(large) else np.ones_like(solid)
-    outside = ~hull(body)
-    if outside.mean() < LEAST_OUTSIDE:
-        outside = ~overview.measured
+    outside = _outside(body, overview.measured)
     cavities = ~outside & ~solid
     excluded = outside | _bays(cavities, outside, np.where(body, labels, 0))
     if solid.ndim == 3:
         excluded |= _boreholes(cavities, outside, overview.cell_size)
     rim = math.ceil(RIM_VOXELS / max(overview.steps) + 0.5)
     return Specimen(levels, ~grown(excluded, rim), overview.steps, tuple(pixels.shape))
+
+
+def _outside(body: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """What lies beyond the hull and along the material. Where a wide crack leaves the scan, it lies along the crack."""
+    beyond = ~hull(body)
+    if beyond.mean() < LEAST_OUTSIDE:
+        return ~measured
+    labels, _ = pieces(beyond, 0)
+    surface = beyond & grown(~beyond)
+    along_material = np.bincount(labels[surface], grown(body, 2)[surface], labels.max() + 1)
+    is_air = along_material > LEAST_WALLED * np.bincount(labels[surface], minlength=labels.max() + 1)
+    return is_air[labels] | ~measured
 
 
 def _bays(cavities: np.ndarray, outside: np.ndarray, bodies: np.ndarray) -> np.ndarray:
