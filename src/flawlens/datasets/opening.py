@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,15 +12,16 @@ from flawlens import formats
 from flawlens.datasets.catalogue import split_of
 from flawlens.datasets.choices import CLASS_FILES, parse_choices
 from flawlens.datasets.choosing import read_labels, unlabelled
-from flawlens.datasets.dataset import Dataset
+from flawlens.datasets.dataset import Dataset, Sample
 from flawlens.datasets.from_masks import from_arrays
 from flawlens.datasets.groups import GROUP_FILES, assign_groups
 from flawlens.datasets.layout import read_layout
-from flawlens.datasets.legend import Legend
+from flawlens.datasets.legend import BACKGROUND, Legend
 from flawlens.datasets.listing import listed_images
 from flawlens.datasets.problems import Problems, counted, some
 from flawlens.datasets.source import Source
-from flawlens.errors import UsageError
+from flawlens.errors import ImageError, UsageError
+from flawlens.formats.discovery import is_zarr
 from flawlens.scan import Scan
 
 Data = str | Path | Sequence[tuple[np.ndarray, np.ndarray]]
@@ -47,7 +49,7 @@ def open_dataset(
     Parameters
     ----------
     data
-        A folder, or (image, mask) pairs of arrays.
+        A folder, one unlabelled volume, or (image, mask) pairs of arrays.
     listing
         A text file that names the images, or sub-folders, to use.
     labels
@@ -62,6 +64,8 @@ def open_dataset(
     UsageError
         For the first problem that makes the data unusable. An unreadable image raises only when it is read.
     """
+    if isinstance(data, str | Path) and listing is None and _is_volume(path := Path(data), read):
+        return Dataset([Sample(path.name, path, path.name, partial(read, path))], (BACKGROUND,), "none")
     problems = Problems()
     dataset = survey(data, problems, listing=listing, labels=labels, legend=legend, read=read).dataset
     if listing is None:
@@ -111,6 +115,13 @@ def survey(
     names = list(dict.fromkeys([*names, *labelled]))  # A label file may hold its image.
     samples = [replace(labelled[name], group=groups.get(name, name)) for name in names if name in labelled]
     return Survey(replace(dataset, samples=samples), names, groups)
+
+
+def _is_volume(path: Path, read: Callable[..., Scan]) -> bool:
+    try:
+        return (path.is_file() or is_zarr(path)) and len(read(path).grid) == 3
+    except ImageError as error:
+        raise UsageError(f"{path} is not a folder, nor a volume that can be read: {error}") from error
 
 
 def _refuse_several_splits(root: Path, names: list[str]) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flawlens.errors import UsageError
-from flawlens.inference.card import Geometry, ModelCard
+from flawlens.inference.card import CARD_FILE, Geometry, ModelCard
 from flawlens.inference.normalisation import BY_AIR
 from flawlens.inference.runtimes import TOLERANCE, Predictor
 from flawlens.units import Spacing
@@ -56,7 +56,7 @@ def trained_folder(model: str | Path) -> Path:
     """Where the weights of a model lie that is given by its folder or by a built-in name."""
     if model in FILTERS:
         raise UsageError(f"{model} is a filter, which has no weights to start from. Use `--from {CT_CRACKS.name}`.")
-    return CT_CRACKS if model == CT_CRACKS.name else Path(model)
+    return CT_CRACKS if model == CT_CRACKS.name and not Path(model, CARD_FILE).is_file() else Path(model)
 
 
 def torch_predictor(card: ModelCard, weights: bytes, image: np.ndarray, expected: np.ndarray) -> Predictor:

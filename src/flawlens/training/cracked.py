@@ -7,15 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from flawlens.console import progress_bar
+from flawlens.errors import UsageError
 from flawlens.filters.specimen import Specimen, find_specimen
 from flawlens.inference.normalisation import CT_RANGE, Standardiser
 from flawlens.inference.volumes_resampling import elongations, enlarged, reduced, scaled, subdivisions
 from flawlens.scan import Scan, pixel_hash
 from flawlens.settings import check
-from flawlens.simulation.background import Background, with_noise_measured
+from flawlens.simulation.background import Background, in_specimen
 from flawlens.simulation.concrete import Mix, concrete
-from flawlens.simulation.ct import Settings, cracked
-from flawlens.training.cutouts import somewhere_in
+from flawlens.simulation.ct import cracked
+from flawlens.simulation.ct_settings import Settings, obstacle
+from flawlens.simulation.windows import somewhere_in
 from flawlens.training.examples import Example
 from flawlens.training.plan import Plan
 
@@ -38,6 +40,8 @@ def _endless(scans: Sequence[Example], plan: Plan) -> Iterator[Example]:
     settings = check(Settings, plan.simulation, "The config, under simulation")
     specimens = [find_specimen(each.scan.pixels, each.scan.spacing) for each in scans]
     side = max(SIDES[plan.axes], plan.crop)
+    if reason := obstacle(settings, (side,) * plan.axes, None):
+        raise UsageError(f"The config, under simulation: {reason} In training, a larger crop gives a larger shape.")
     rng = np.random.default_rng(plan.seed)
     for number in itertools.count():
         if int((number + 1) * plan.concrete_share) > int(number * plan.concrete_share):
@@ -79,6 +83,5 @@ def _piece(
     parts = subdivisions(scan.spacing, axes)
     window = scaled(tuple(slice(0, n) for n in pixels.shape), parts)
     pixels, inside = (enlarged(part, parts, window) for part in (pixels, inside))
-    levels = specimen.levels
-    background = with_noise_measured(pixels, inside > 0.5, levels.air, levels.material)
+    background = in_specimen(pixels, inside > 0.5, specimen.levels)
     return background, tuple(elongations(scan.spacing, axes) / parts)

@@ -31,10 +31,3 @@ class Cutout:
 
 def cut_out(pixels: Pixels, window: Window) -> Any:
     return pixels[window] if isinstance(pixels, np.ndarray) else Cutout(pixels, window)
-
-
-def somewhere_in(window: Window, sides: Any, rng: np.random.Generator) -> Window:
-    """A random part of `window`, with `sides` (one for all axes, or one each) where it is that large."""
-    sides = np.minimum(sides, window_shape(window))
-    starts = [int(rng.integers(own.start, own.stop - side + 1)) for own, side in zip(window, sides, strict=True)]
-    return tuple(slice(start, start + int(side)) for start, side in zip(starts, sides, strict=True))

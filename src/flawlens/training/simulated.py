@@ -12,8 +12,8 @@ from flawlens.errors import UsageError
 from flawlens.inference.normalisation import BY_AIR, standardiser
 from flawlens.settings import check
 from flawlens.simulation.kinds import simulator
+from flawlens.simulation.windows import somewhere_in
 from flawlens.training.cracked import cracked_examples
-from flawlens.training.cutouts import somewhere_in
 from flawlens.training.examples import Example, box_rows
 from flawlens.training.plan import Plan
 
