@@ -24,8 +24,6 @@ Tables = dict[tuple[int, ...], Table] | TableStore
 
 MOST_BLOCK_PIXELS = 2**25
 """Larger blocks are no faster, and more would be lost when a run is killed."""
-LEAST_CORE_SHARE = 0.4
-"""Where halos would take more of a block than this leaves, fewer and larger blocks run at once."""
 
 
 def usable_cores() -> int:
@@ -101,12 +99,11 @@ class Engine:
         cap = min(self.block_pixels, most_pixels or self.block_pixels)
         if whole.padded_pixels <= cap and whole.block_bytes <= self.largest_block:
             return whole
-        for tasks in range(self.threads, 0, -1) if self.is_local else [self.threads]:
-            pixels = min(cap, self.memory / tasks / bytes_per_pixel)
-            cut = replace(whole, core=tuple(core_size(grid, pixels, stride=stride, halo=halo)))
-            if pixels == cap or LEAST_CORE_SHARE * pixels <= math.prod(cut.core) <= cut.padded_pixels <= pixels:
-                break
-        return cut
+        # More blocks at once must be smaller, so more of their work goes into halos.
+        counts = range(1, self.threads + 1) if self.is_local else [self.threads]
+        sizes = {min(cap, self.memory / tasks / bytes_per_pixel) for tasks in counts}
+        cuts = [replace(whole, core=tuple(core_size(grid, size, stride=stride, halo=halo))) for size in sorted(sizes)]
+        return max(cuts, key=lambda cut: self._tasks(cut) * math.prod(cut.core) / cut.padded_pixels)
 
     def fill(
         self,
@@ -168,10 +165,12 @@ class Engine:
     def is_local(self) -> bool:
         return isinstance(self.workers, Threads)
 
+    def _tasks(self, layout: Layout) -> int:
+        return min(self.threads, int(self.memory // max(layout.block_bytes, 1)))
+
     def _map(self, name: str, function: Callable[[Block], T], todo: list[Block], layout: Layout) -> list[T]:
         self.require(layout.block_bytes, f"the step '{name}'")
         if not todo or (len(todo) == 1 and self.is_local):
             return [function(block) for block in todo]
-        tasks = min(self.threads, int(self.memory // max(layout.block_bytes, 1)))
         with self.ticker.stage(name, len(todo)) as tick:
-            return self.workers.map(function, todo, tasks, tick)
+            return self.workers.map(function, todo, self._tasks(layout), tick)

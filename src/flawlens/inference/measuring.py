@@ -56,8 +56,6 @@ def measured_volume(
     min_voxels = (0, *min_areas)
 
     def summarise(block: Block) -> dict[str, np.ndarray]:
-        if is_blank(mask, block.core):
-            return {}
         return volumes.summarise_block(mask, probabilities, block.core, spacing=spacing, min_voxels=min_voxels)
 
     layout = measuring_layout("measuring", mask, engine)

@@ -73,6 +73,9 @@ class Model:
 
     def predict(self, scan: Scan, *, engine: Engine | None = None) -> Prediction:
         card, engine = self.card, engine or Engine()
+        if engine.is_local and card.runtime != "filter":
+            # A network takes all cores for one block. A second thread reads and stores meanwhile.
+            engine = replace(engine, threads=min(engine.threads, 2))
         if len(scan.grid) == 3 or card.geometry.axes == 3 or card.normalisation.by_air:
             from flawlens.inference.volumes import predict_volume  # SciPy, which an image need not wait for.
 
