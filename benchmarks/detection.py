@@ -87,7 +87,9 @@ def ingredients(options):
         (folder / f"{name}.toml").write_text(f"final_share = 0.8\n{setting}", "utf-8")
         length = ["--steps", INGREDIENT_STEPS, "--config", folder / f"{name}.toml"]
         scores, _ = train_and_score(
-            folder / name, [data, "--list", folder / "train.txt", *length], [data, "--list", folder / "test.txt"]
+            folder / name,
+            [data, "--list", folder / "train.txt", *length],
+            [data, "--list", folder / "test.txt", "--no-report"],
         )
         print(f"held-out series, {INGREDIENT_STEPS} steps, {name}: AP50 {scores['ap50']:.3f}")
 

@@ -6,13 +6,13 @@ from flawlens.findings import Finding
 from flawlens.measure.moments import pitch_and_unit
 from flawlens.units import Spacing
 
-SAME_FLAW = 0.3
+SAME_FLAW = 0.4
 """Two boxes of one class with a higher IoU show the same flaw."""
 OTHER_CLASS = 0.7
 """Two boxes of different classes with a higher IoU do."""
 NESTED = 0.8
 """So do two of one class when this share of the smaller lies in the larger."""
-VOTING = 0.5
+VOTING = 0.7
 
 
 def merge_duplicates(

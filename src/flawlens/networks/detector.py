@@ -101,7 +101,7 @@ class PyramidDetector(Detector):
         image = self.contrast(image)
         maps = self._maps(image)
         if not self.training:
-            for axes in ([3], [2], [2, 3])[: self.views - 1]:
+            for axes in ([2, 3], [3], [2])[: self.views - 1]:
                 signs = [-1.0 if 2 + channel in axes else 1.0 for channel in range(self.head.out_channels)]
                 maps = maps + self._maps(image.flip(axes)).flip(axes) * maps.new_tensor(signs).view(-1, 1, 1)
             maps = maps / self.views

@@ -5,7 +5,8 @@ from torch.nn import functional
 
 from flawlens.networks.detector import Proposals, boxes_at, centres_of, sides_of
 
-CELLS_PER_BOX = 7
+FEWEST_CELLS = 7
+LEAST_FIT = 0.45
 BOX_WEIGHT = 2.0
 UNSIZED_QUALITY = 0.8
 BACKGROUND_BELOW, FLAW_FROM = 0.4, 0.5
@@ -13,7 +14,7 @@ ALPHA = 0.25
 
 
 def cell_loss(found: Proposals, truth: torch.Tensor, valid: torch.Tensor, *, gamma: float) -> torch.Tensor:
-    """Each box is learnt by the few cells near its middle that fit it best, and their score learns how well they do.
+    """Each box is learnt by the cells near its middle that fit it best, and their score learns how well they do.
 
     That is task-aligned assignment (Feng et al., arXiv:2108.07755) with the quality focal loss (Li et al.,
     arXiv:2006.04388), so that the best score also marks the best box.
@@ -27,9 +28,12 @@ def cell_loss(found: Proposals, truth: torch.Tensor, valid: torch.Tensor, *, gam
         away = (centres_of(found.priors)[:, None] - centres_of(true)).abs() / reach
         fit = (iou + 0.05) ** 2 * (-1.5 * away.square().sum(-1)).exp()
         fit *= (away.amax(-1) < 1) & (truth[:, None, :, 4] > 0)
-        fit *= fit >= fit.topk(min(CELLS_PER_BOX, fit.shape[1]), 1).values[:, -1:]
-        fit /= fit.amax(1, keepdim=True).clamp(min=1e-9)
+        weakest = fit.topk(min(FEWEST_CELLS, fit.shape[1]), 1).values[:, -1:]
+        best = fit.amax(1, keepdim=True).clamp(min=1e-9)
+        fit *= (fit >= torch.minimum(weakest, LEAST_FIT * best)) / best
         share, owner = (fit.sqrt() * (iou * fit.sign()).amax(1, keepdim=True).clamp(min=0.2)).max(2)
+        # A large box has many cells, and must not outweigh several small ones.
+        weight = (FEWEST_CELLS / fit.count_nonzero(1).clamp(min=FEWEST_CELLS)).sqrt().gather(1, owner)
         owned = truth.gather(1, owner[..., None].expand(-1, -1, truth.shape[2]))
         target = _one_hot(owned[..., 4], found.logits) * share[..., None]
         positive = share > 0
@@ -37,9 +41,9 @@ def cell_loss(found: Proposals, truth: torch.Tensor, valid: torch.Tensor, *, gam
     focal = entropy * (found.logits.sigmoid() - target).abs().clamp(min=1e-6) ** gamma
     boxes, owned = found.boxes[positive], owned[positive]
     misfit = 1 - _iou(boxes, _wanted(boxes.detach(), owned[:, :4], owned[:, 5] > 0))[1]
-    counted = positive | _valid_at(found.priors, valid)
-    total = (focal.sum(2) * counted).sum() + BOX_WEIGHT * (misfit * share[positive]).sum()
-    return total / share.sum().clamp(min=len(truth))
+    weight = torch.where(positive, weight, _valid_at(found.priors, valid))
+    total = (focal.sum(2) * weight).sum() + BOX_WEIGHT * (misfit * (share * weight)[positive]).sum()
+    return total / (share * weight).sum().clamp(min=len(truth))
 
 
 def anchor_loss(found: Proposals, truth: torch.Tensor, valid: torch.Tensor, *, gamma: float) -> torch.Tensor:

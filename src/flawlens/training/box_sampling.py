@@ -61,11 +61,8 @@ class BoxSampler(Sampler):
 
     def _crop(self, view: View, strength: Augmentation, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         source = view.source
-        # Mirrored flaws have no boxes. A blank border is cleaner, but local contrast would make much of its edge.
-        mirrored = self.plan.local_contrast
-        image, valid = view.image(cv2.BORDER_REFLECT if mirrored else cv2.BORDER_CONSTANT), view.valid()
-        if mirrored:
-            valid &= view.warp(np.ones_like(source.mask[view.window]), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) > 0
+        image, valid = view.image(), view.valid()
+        inside = view.warp(np.ones_like(source.mask[view.window]), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) > 0
         whole = _in_crop(source.boxes, view)
         boxes = np.column_stack([whole.clip(0, self.plan.crop), source.boxes[:, 4], np.ones(len(whole))])
         if source.example.origin:
@@ -79,8 +76,9 @@ class BoxSampler(Sampler):
             valid[top : bottom + 1, left : right + 1] = False
         boxes = boxes[shown]
         if strength is not NO_AUGMENTATION and rng.random() < self.plan.transplant:
-            boxes = self.transplants.add(image, boxes, valid, rng)
-        image = vary_appearance(image, strength, rng)
+            boxes = self.transplants.add(image, boxes, valid & inside, rng)
+        # Beyond the image there are zeros, as at inspection: a mirrored flaw would hide where its box ends.
+        image = vary_appearance(image, strength, rng) * inside[..., None]
         erase(image, valid, strength, rng)
         rows = np.zeros((MOST_BOXES, 6), np.float32)
         rows[: len(boxes)] = boxes[:MOST_BOXES]

@@ -46,6 +46,7 @@ def suggested_for_boxes(found: Survey, examples: Sequence[Example], wish: Plan) 
         "anchors": {"size": round(min(max(small, 4), 512), 1), "ratios": sorted({round(r, 2) or 0.01 for r in ratios})},
         "local_contrast": spots and wish.method == "pyramid",
         "transplant": 0.5 * spots,
+        "views": 2,
         "balance": True,
         "final_share": FINAL_SHARE,
         # A box cannot follow an elastic warp, and fits a turned flaw only roughly.
