@@ -60,5 +60,5 @@ def _corner_fill(samples: np.ndarray) -> np.ndarray:
         value = np.median(corners)
         if (corners == value).mean() > 0.9 and (middle == value).mean() < 0.05:
             # Where air is clipped, pores and cracks have that value too.
-            return (samples == value) & grown(~hull(samples != value), 3)
+            return (samples == value) & grown(~hull(samples != value), 2)
     return np.zeros(samples.shape, bool)

@@ -47,7 +47,7 @@ def find_specimen(pixels: Pixels, spacing: Sequence[float] | None = None) -> Spe
     solid = (overview.smooth > levels.halfway) & overview.measured
     labels, large = pieces(solid, LEAST_PIECE * solid.sum())
     body = np.isin(labels, large) if len(large) else np.ones_like(solid)
-    outside = _outside(body, overview.measured)
+    outside = _outside(body) | shrunk(~overview.measured, 2)
     cavities = ~outside & ~solid
     excluded = outside | _bays(cavities, outside, np.where(body, labels, 0))
     if solid.ndim == 3:
@@ -56,16 +56,16 @@ def find_specimen(pixels: Pixels, spacing: Sequence[float] | None = None) -> Spe
     return Specimen(levels, ~grown(excluded, rim), overview.steps, tuple(pixels.shape))
 
 
-def _outside(body: np.ndarray, measured: np.ndarray) -> np.ndarray:
+def _outside(body: np.ndarray) -> np.ndarray:
     """What lies beyond the hull and along the material. Where a wide crack leaves the scan, it lies along the crack."""
     beyond = ~hull(body)
     if beyond.mean() < LEAST_OUTSIDE:
-        return ~measured
+        return np.zeros_like(body)
     labels, _ = pieces(beyond, 0)
     surface = beyond & grown(~beyond)
     along_material = np.bincount(labels[surface], grown(body, 2)[surface], labels.max() + 1)
     is_air = along_material > LEAST_WALLED * np.bincount(labels[surface], minlength=labels.max() + 1)
-    return is_air[labels] | ~measured
+    return is_air[labels]
 
 
 def _bays(cavities: np.ndarray, outside: np.ndarray, bodies: np.ndarray) -> np.ndarray:
