@@ -48,7 +48,7 @@ def find_specimen(pixels: Pixels, spacing: Sequence[float] | None = None) -> Spe
     labels, large = pieces(solid, LEAST_PIECE * solid.sum())
     body = np.isin(labels, large) if len(large) else np.ones_like(solid)
     outside = _outside(body) | shrunk(~overview.measured, 2)
-    cavities = ~outside & ~solid
+    cavities = ~outside & ~solid & overview.measured
     excluded = outside | _bays(cavities, outside, np.where(body, labels, 0))
     if solid.ndim == 3:
         excluded |= _boreholes(cavities, outside, overview.cell_size)
