@@ -4,10 +4,10 @@ import json
 import pytest
 from specimens import QUICK, write_spotted
 
-import flawlens
 from flawlens.api import study_runs
 from flawlens.api.study import study
 from flawlens.errors import UsageError
+from flawlens.training.plan import user_settings
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def jobs(monkeypatch, trained, tmp_path):
     return jobs
 
 
-def test_a_diverging_run_is_reported_and_the_best_settings_can_be_trained_with(data, tmp_path):
+def test_a_diverging_run_is_reported_and_the_study_goes_on(data, tmp_path):
     grid = {"variants": {"<wild>": {"learning_rate": 1e30}, "calm": {"gamma": 1}}}
     result = study(data, tmp_path / "out", grid=grid, task="detect", steps=4, repeats=1, config=QUICK)
     rows = list(csv.DictReader((result.folder / "study.csv").read_text().splitlines()))
@@ -44,14 +44,17 @@ def test_a_diverging_run_is_reported_and_the_best_settings_can_be_trained_with(d
     ]
     assert "&lt;wild&gt;, seed 0: Training diverged" in result.report.read_text("utf-8")
     assert {path.name for path in result.folder.iterdir()} == {
-        "best.toml",
         "report.html",
         "runs",
         "study.csv",
         "study.json",
     }
-    model = flawlens.train(data, tmp_path / "model", steps=1, config=result.folder / "best.toml")
-    assert (model.card.task, model.card.plan["gamma"], model.card.plan["crop"]) == ("detect", 1, 64)
+
+
+def test_the_best_settings_are_a_config_without_the_length_of_the_studys_runs(data, tmp_path, jobs):
+    result = study(data, tmp_path / "out", grid={"augmentation": {"zoom": [0.1, 0]}}, steps=3, repeats=1, config=QUICK)
+    best = user_settings(None, result.folder / "best.toml", {})
+    assert best == QUICK | {"task": "segment", "augmentation": {"zoom": 0.1}}
 
 
 def test_a_learning_curve_scores_every_size_and_seed_on_the_same_unseen_images(data, tmp_path, jobs):

@@ -32,7 +32,7 @@ def test_equal_settings_are_seldom_told_apart():
 @pytest.mark.parametrize(
     ("trials", "words"),
     [
-        ([trial("a", [0.5, 0.51]), trial("b", [0.7, 0.71])], "b scored highest, with AP 0.705. Its lead is larger"),
+        ([trial("a", [0.5, 0.51]), trial("b", [0.7, 0.71])], "0.705, came from b. Its lead is larger"),
         ([trial("a", [0.5], margin=0.1), trial("b", [0.6], margin=0.1)], "within noise"),
         ([trial("a", [0.5]), trial("b", [0.6])], "unknown"),
         ([trial("a", [0.5, 0.51], margin=0.2), trial("b", [0.7, 0.71], margin=0.2, split=2)], "within noise"),

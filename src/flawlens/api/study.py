@@ -1,7 +1,7 @@
 """`flawlens study`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from flawlens.api.study_folder import earlier_runs, require_same_study, write_st
 from flawlens.api.study_runs import Schedule, blaming
 from flawlens.console import say
 from flawlens.errors import UsageError
-from flawlens.evaluation.study import Trial, compare_trials, doubling_gain, judge_labels, ranked
+from flawlens.evaluation.study import Trial, compare_trials, doubling_gain, judge_labels, ranked, recommended
 from flawlens.report.page import REPORT_FILE
 from flawlens.report.study import METRIC_NAMES
 from flawlens.training import grid as grids
@@ -76,7 +76,7 @@ def study(
         with blaming(variant):
             settings = user_settings(None, merged(common, variant.settings), {})
             check_request(minutes, settings)
-        variants.append(grids.Variant(variant.levels, settings))
+        variants.append(replace(variant, settings=settings))
     earlier = earlier_runs(output)
 
     first = variants[0].settings
@@ -107,7 +107,7 @@ def _write(folder: Path, trials: list[Trial], about: dict[str, Any]) -> dict[str
     conclude = judge_labels if curve else compare_trials
     runs = [run for trial in trials for run in trial.runs]
     finished = len(runs) == about["runs_planned"]
-    best = order[0] if finished and order and order[0].reliable and not curve else None
+    best = recommended(trials) if finished and not curve else None
     summary = about | {
         "runs_done": len(runs),
         "runs_failed": sum(run.status == "failed" for run in runs),

@@ -111,7 +111,7 @@ def compare_trials(trials: Sequence[Trial], metric: str) -> str:
     best, *others = ranked(trials)
     if best.mean < UNTRAINED_SCORE:
         return _untrained(best, metric)
-    lead = f"{best.name} scored highest, with {metric} {best.mean:.3f}."
+    lead = f"The highest {metric}, {best.mean:.3f}, came from {best.name}."
     standings = [standing(trials, trial) for trial in others if trial.reliable]
     if not standings:
         return f"{lead} No other variant has finished all its runs with a score."
@@ -121,7 +121,7 @@ def compare_trials(trials: Sequence[Trial], metric: str) -> str:
     if close == len(standings):
         return f"{lead} All differences are within noise, so this study gives no reason to prefer it."
     if close:
-        return f"{lead} Of the others, {close} of {len(standings)} are within noise of it, and the rest are worse."
+        return f"{lead} Within noise of it: {close} of the other {len(standings)}. The rest are worse."
     return f"{lead} Its lead is larger than the noise."
 
 

@@ -13,6 +13,7 @@ from flawlens.settings import check, read_toml
 from flawlens.training.plan import Plan, Settings, merged
 
 MOST_VARIANTS = 200
+BASELINE = "baseline"
 UNSET = "default"
 LABEL_SHARES = (1, 0.5, 0.25, 0.125)
 NOT_FACTORS = {
@@ -29,16 +30,16 @@ Levels = dict[str, Settings]
 class Variant:
     """`levels` names its level of each factor."""
 
+    name: str
     levels: dict[str, str]
     settings: Settings
 
-    @property
-    def name(self) -> str:
-        return ", ".join(f"{factor} = {level}" for factor, level in self.levels.items())
-
 
 def learning_curve() -> list[Variant]:
-    return [Variant({"label_share": f"{share:g}"}, {"label_share": share}) for share in LABEL_SHARES]
+    return [
+        Variant(f"label_share = {share:g}", {"label_share": f"{share:g}"}, {"label_share": share})
+        for share in LABEL_SHARES
+    ]
 
 
 def read_grid(grid: str | Path | Mapping[str, Any]) -> list[Variant]:
@@ -65,13 +66,13 @@ def read_grid(grid: str | Path | Mapping[str, Any]) -> list[Variant]:
         choices = [first, *(first | {factor: level} for factor in factors for level in list(factors[factor])[1:])]
     else:
         choices = [dict(zip(factors, levels, strict=True)) for levels in product(*factors.values())]
-    return [
-        Variant(
-            {factor: level for factor, level in choice.items() if len(factors[factor]) > 1},
-            merged(*(factors[factor][level] for factor, level in choice.items())),
-        )
-        for choice in choices
-    ]
+    variants = []
+    for choice in choices:
+        levels = {factor: level for factor, level in choice.items() if len(factors[factor]) > 1}
+        named = [f"{key} = {level}" for key, level in levels.items() if not one_at_a_time or level != first[key]]
+        settings = merged(*(factors[factor][level] for factor, level in choice.items()))
+        variants.append(Variant(", ".join(named) or BASELINE, levels, settings))
+    return variants
 
 
 def _entries(table: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
