@@ -79,7 +79,7 @@ def test_a_data_bar_is_not_scored(dark_model):
     image, mask = edge(0, dark_rows=10)
     mask[50:] = 1
     scan = Scan(image, databar_rows=10)
-    comparison = compare_masks(scan, flawlens.load(dark_model).inspect(scan), mask, None, tolerance=2)
+    comparison = compare_masks(scan, flawlens.load(dark_model).inspect(scan), mask, None, class_count=2, tolerance=2)
     assert comparison.score.confusion.tolist() == [[3200, 0], [0, 800]]
 
 
@@ -90,3 +90,18 @@ def test_labels_the_model_cannot_be_scored_on_are_refused(dark_model, data):
     mask[:5] = 2
     with pytest.raises(UsageError, match="the model knows only"):
         flawlens.evaluate(dark_model, [(image, mask)])
+
+
+def test_masks_give_a_probability_of_detection_by_length(dark_model, tmp_path):
+    rng = np.random.default_rng(0)
+    image, mask = rng.integers(170, 190, (400, 240), dtype=np.uint8), np.zeros((400, 240), np.uint8)
+    for place, length in enumerate(np.geomspace(3, 60, 150).astype(int)):
+        y, x = 8 * (place // 3), 80 * (place % 3)
+        mask[y : y + 2, x : x + length] = 1
+        if rng.random() < 1 / (1 + (10 / length) ** 4):
+            image[y : y + 2, x : x + length] = 20
+    results = flawlens.evaluate(dark_model, [(image, mask)], tmp_path / "out", spacing="0.1mm")
+    curve = results.summary["pod"]["classes"]["flaw"]
+    assert results.summary["pod"]["unit"] == "mm" and curve["a50"] == pytest.approx(1, rel=0.2)
+    assert curve["a50"] < curve["a90"] < curve["a90_95"] < 3
+    assert f"a90/95 {curve['a90_95']:.3g} mm (profile likelihood)" in results.report.read_text()

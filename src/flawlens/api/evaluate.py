@@ -69,7 +69,9 @@ def evaluate(
 
     def compare(sample: Sample, scan: Scan, inspection: Inspection) -> Comparison:
         if not detects:
-            return compare_masks(scan, inspection, *sample.read_mask(), tolerance=tolerance)
+            return compare_masks(
+                scan, inspection, *sample.read_mask(), class_count=len(model.classes), tolerance=tolerance
+            )
         valid = sample.read_mask()[1] if dataset.kind == "masks" else None
         return compare_boxes(scan, inspection, sample.read_boxes(), valid, thresholds)
 

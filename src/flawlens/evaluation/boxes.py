@@ -60,7 +60,7 @@ def summarise_boxes(
         for name, pool, rate in zip(classes[1:], pools, rates, strict=True)
     }
     overall = {key: mean_of_known([rate[key] for rate in rates], len(draws)) for key in ("ap50", "ap75", "ap")}
-    counts = {key: sum(pool.counts[key] for pool in pools) for key in pools[0].counts}
+    counts = {key: np.sum([pool.counts[key] for pool in pools], 0) for key in pools[0].counts}
     images = np.bincount(group_of)
     return {
         **with_intervals(overall | _call_rates(counts, images, draws)),

@@ -61,7 +61,7 @@ class Comparison:
 
 
 def compare_masks(
-    scan: Scan, inspection: Inspection, truth: np.ndarray, valid: np.ndarray | None, *, tolerance: int
+    scan: Scan, inspection: Inspection, truth: np.ndarray, valid: np.ndarray | None, *, class_count: int, tolerance: int
 ) -> Comparison:
     """Unlabelled pixels and the data bar are left out."""
     _require_size(scan, truth)
@@ -72,8 +72,7 @@ def compare_masks(
         valid[specimen_rows:] = False
     if valid is not None:
         truth = truth * valid
-    spacing, class_count = inspection.spacing, inspection.probabilities.shape[0] + 1
-    mask = np.asarray(inspection.mask)
+    spacing, mask = inspection.spacing, np.asarray(inspection.mask)
     score = score_image(mask, truth, valid, class_count=class_count, tolerance=tolerance, spacing=spacing)
     flaws = _measured(truth, spacing)
     # The true width of a band is unknown where part of it may be unlabelled.
@@ -105,7 +104,7 @@ def compare_boxes(
         _require_size(scan, valid)
         calls = [call for call in calls if valid[*(np.add(call.start, call.stop) // 2)]]
     score = score_boxes(calls, truth, class_count=len(thresholds) + 1, spacing=inspection.spacing)
-    faults = []
+    faults: list[Fault] = []
     for number, (matching, threshold) in enumerate(zip(score.matchings, thresholds, strict=True), start=1):
         for kind, boxes, scores, wrong in (
             ("missed", matching.flaws, matching.found_at, matching.missed(threshold)),
@@ -115,7 +114,9 @@ def compare_boxes(
             faults += (Fault(kind, number, tuple(box), best or None) for box, best in pairs)
     corners = np.array([(*box.start, *box.stop) for box in truth]).reshape(-1, 4)
     classes = np.array([box.class_number for box in truth])
-    flaws = measure_boxes(corners, classes, np.ones(len(truth)), grid=scan.grid, spacing=inspection.spacing)
+    flaws = measure_boxes(
+        corners, classes, np.ones(len(truth)), grid=(scan.grid[0], scan.grid[1]), spacing=inspection.spacing
+    )
     return Comparison(None, valid, valid is None, flaws, [], faults, score)
 
 

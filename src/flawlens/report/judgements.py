@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from flawlens.evaluation.qualification import reservations, statements
 from flawlens.evaluation.wording import caveats, headline, score_table
 from flawlens.report.gallery import Gallery
+from flawlens.report.parts import part_rows
 from flawlens.report.qualification import pod_figures, threshold_figures
 from flawlens.report.records import ImageResult, Record
 
-MOST_GROUPS = 30
+MOST_GROUPS = 15
 
 
 def page_context(
@@ -43,7 +44,7 @@ def _rules(rules: Record, images: Sequence[ImageResult]) -> Record:
         | {verdict: decided[rule["name"], verdict] for verdict in ("reject", "review")}
         for rule in rules["content"]["rule"]
     ]
-    return rules | {"rows": rows}
+    return rules | {"rows": rows, "parts": Counter(part["verdict"] for part in part_rows(images, rules))}
 
 
 def _scope(rule: Record) -> str:

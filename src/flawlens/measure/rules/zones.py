@@ -66,7 +66,8 @@ def in_region(flaws: Flaws, chosen: np.ndarray, within: Sequence[Shape], outside
     start, stop = flaws.start[chosen], flaws.stop[chosen]
 
     def overlap(shapes: Sequence[Shape]) -> np.ndarray:
-        return np.any([np.zeros((2, len(chosen))), *(shape.overlap(start, stop) for shape in shapes)], 0)
+        each = np.array([shape.overlap(start, stop) for shape in shapes], bool)
+        return np.logical_or.reduce(each.reshape(len(shapes), 2, len(chosen)))
 
     partly_in, wholly_in = overlap(within) if within else np.ones((2, len(chosen)), bool)
     partly_out, wholly_out = overlap(outside)
