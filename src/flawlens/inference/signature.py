@@ -66,7 +66,7 @@ def _texture(patches: np.ndarray) -> dict[str, float]:
     bands = []
     for _ in range(4):
         bands.append(np.hypot(*(_strength(np.diff(patches, 2, axis=axis)) for axis in (1, 2))) / math.sqrt(12))
-        patches = sum(patches[:, row::2, column::2] for row in (0, 1) for column in (0, 1)) / 4
+        patches = np.mean([patches[:, row::2, column::2] for row in (0, 1) for column in (0, 1)], axis=0)
     noise, fine, middle, _, coarse = np.log2(np.array([grain, *bands]) + FAINTEST)
     busiest = coarse >= np.percentile(coarse, 75)
     return {

@@ -26,7 +26,8 @@ def write_study_table(path: Path, trials: Sequence[Trial]) -> None:
         for trial in trials
         for run in trial.runs
     ]
-    write_table(path, list(max(rows, key=len)), rows)
+    fullest = max(rows, key=len)
+    write_table(path, list(fullest), rows)
 
 
 def write_study_page(path: Path, trials: Sequence[Trial], summary: Mapping[str, Any]) -> None:
