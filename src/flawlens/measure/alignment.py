@@ -49,7 +49,7 @@ def estimate_shift(earlier: Pixels, later: Pixels, measured: VolumeMeasures) -> 
         before = np.asarray(earlier[tuple(map(slice, start.tolist(), (start + size).tolist()))]) > 0
         after = around[tuple(map(slice, start, start + size + 2 * MOST_SHIFT))] > 0
         overlap += fftconvolve(after.astype(np.float32), np.flip(before).astype(np.float32), "valid")
-        voxels += np.count_nonzero(before)
+        voxels += int(before.sum())
     share = overlap / max(voxels, 1)
     if share.max() < max(MIN_FOUND_AGAIN, share[(MOST_SHIFT,) * 3] + MIN_GAIN):
         return 0, 0, 0

@@ -20,6 +20,7 @@ MIN_SHARE = 0.7  # of the class's area
 MIN_FILL = 0.7  # of the space between the two faces
 MIN_ELONGATION = 2.5  # length over typical width
 MIN_WIDTH_PX = 3
+MIN_PIECE = 0.005  # of the way across the image: smaller specks alone make no band
 MAX_SCATTER = 0.2  # of the straighter face about the edge line, in typical widths
 
 FITTED_CUTS = 1000
@@ -51,7 +52,8 @@ def measure_bands(mask: Pixels, findings: Sequence[Finding] | None = None, *, sp
 
 
 def _may_form_bands(findings: Sequence[Finding], grid: tuple[int, ...]) -> bool:
-    return sum(sum(finding.stop) - sum(finding.start) for finding in findings) >= MIN_SPAN * MIN_COVER * min(grid)
+    sizes = (sum(finding.stop) - sum(finding.start) for finding in findings)
+    return sum(size for size in sizes if size >= MIN_PIECE * min(grid)) >= MIN_SPAN * MIN_COVER * min(grid)
 
 
 def _band(regions: Regions, class_number: int, grid: tuple[int, ...], spacing: Spacing | None) -> Band | None:

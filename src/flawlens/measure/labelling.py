@@ -1,5 +1,6 @@
 """Find the connected regions of a mask or volume, block by block."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
@@ -37,7 +38,28 @@ def find_regions(mask: Pixels, probabilities: Pixels | None = None, *, block_siz
     """Pixels of one class are connected through faces, edges and corners. Regions are numbered in reading order."""
     padded_shape = tuple(length + MARGIN for length in mask.shape)
     pieces = [_read_block(mask, probabilities, block.core, padded_shape) for block in blocks(mask.shape, block_size)]
-    table = np.concatenate(pieces, axis=1)
+    return _connected(np.concatenate(pieces, axis=1), padded_shape)
+
+
+def regions_by_strip(mask: Pixels, probabilities: Pixels | None, *, block_size: int) -> Iterator[Regions]:
+    """The regions of an image, each given once the strip of blocks in which it ends is read, and then forgotten."""
+    padded_shape, pieces = tuple(length + MARGIN for length in mask.shape), []
+    for block in blocks(mask.shape, block_size):
+        rows, columns = block.core
+        pieces.append(_read_block(mask, probabilities, block.core, padded_shape))
+        if columns.stop == mask.shape[1]:
+            found = _connected(np.concatenate(pieces, axis=1), padded_shape)
+            if rows.stop == mask.shape[0]:
+                yield found
+                return
+            going_on = np.isin(found.region, found.region[found.runs.row == rows.stop - 1])
+            pieces = [np.stack([found.runs.start, found.runs.stop, found.class_number, found.evidence])[:, going_on]]
+            ended = ~going_on
+            region = np.unique(found.region[ended], return_inverse=True)[1]
+            yield Regions(found.runs[ended], padded_shape, found.class_number[ended], region, found.evidence[ended])
+
+
+def _connected(table: np.ndarray, padded_shape: tuple[int, ...]) -> Regions:
     start, stop, class_number, evidence = table[:, np.argsort(table[0], kind="stable")]
 
     # Runs that a block boundary cut become one again.

@@ -1,22 +1,19 @@
 """The surface of the flaws as triangles with the aperture at each corner, block by block, for ParaView."""
 
-import shutil
-import tempfile
+import zlib
+from base64 import b64encode
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from flawlens.blocks import Window, is_blank
-from flawlens.errors import ImageError
 from flawlens.measure.apertures import aperture_block, voxel_size
 from flawlens.measure.pieces import with_next_layer
 from flawlens.scan import Pixels
 from flawlens.units import Spacing
 
-MOST_VERTICES = 2**31 - 1
-VERTEX = np.dtype([("place", "<f4", 3), ("aperture", "<f4"), ("class", "u1")])
-FACE = np.dtype([("corners", "u1"), ("vertices", "<i4", 3)])
+VTK_TYPES = {"float32": "Float32", "int32": "Int32", "uint8": "UInt8"}
 
 
 def mesh_block(mask: Pixels, core: Window, *, spacing: Spacing | None) -> dict[str, np.ndarray]:
@@ -47,29 +44,28 @@ def mesh_block(mask: Pixels, core: Window, *, spacing: Spacing | None) -> dict[s
 
 
 def write_mesh(path: Path, parts: Iterable[dict[str, np.ndarray]], *, spacing: Spacing | None) -> None:
-    """Write what `mesh_block` gave as one binary PLY file, holding one part at a time."""
-    unit, vertex_count, face_count = voxel_size(spacing)[2], 0, 0
-
-    def header() -> bytes:
-        # The counts have a fixed width, so that the header can be written again once they are known.
-        lines = ["ply", "format binary_little_endian 1.0", f"comment flawlens, lengths in {unit}"]
-        lines += [f"element vertex {vertex_count:<12}", *(f"property float {name}" for name in "xyz")]
-        lines += [f"property float aperture_{unit}", "property uchar class"]
-        lines += [f"element face {face_count:<12}", "property list uchar int vertex_indices", "end_header\n"]
-        return "\n".join(lines).encode()
-
-    with path.open("wb") as file, tempfile.TemporaryFile(dir=path.parent) as later:
-        file.write(header())
+    """Write what `mesh_block` gave as VTK PolyData (.vtp), a piece at a time. ParaView reads no apertures from PLY."""
+    aperture = f"aperture_{voxel_size(spacing)[2]}"
+    with path.open("w", encoding="ascii") as file:
+        file.write('<?xml version="1.0"?>\n<VTKFile type="PolyData" version="1.0" byte_order="LittleEndian" ')
+        file.write('header_type="UInt64" compressor="vtkZLibDataCompressor"><PolyData>\n')
+        empty = True
         for part in filter(None, parts):
-            if vertex_count + len(part["vertices"]) > MOST_VERTICES:
-                raise ImageError(f"{path} would have more vertices than a PLY file can number. Leave out the mesh.")
-            vertices, faces = np.empty(len(part["vertices"]), VERTEX), np.empty(len(part["faces"]), FACE)
-            vertices["place"], vertices["aperture"] = part["vertices"], part["apertures"]
-            vertices["class"], faces["corners"], faces["vertices"] = part["classes"], 3, part["faces"] + vertex_count
-            file.write(vertices.tobytes())
-            later.write(faces.tobytes())
-            vertex_count, face_count = vertex_count + len(vertices), face_count + len(faces)
-        later.seek(0)
-        shutil.copyfileobj(later, file)
-        file.seek(0)
-        file.write(header())
+            empty, ends = False, np.arange(3, part["faces"].size + 1, 3, dtype=np.int32)
+            file.write(
+                f'<Piece NumberOfPoints="{len(part["vertices"])}" NumberOfPolys="{len(ends)}">'
+                f"<Points>{_array('Points', part['vertices'])}</Points>"
+                f'<PointData Scalars="{aperture}">'
+                f"{_array(aperture, part['apertures'])}{_array('class', part['classes'])}</PointData>"
+                f"<Polys>{_array('connectivity', part['faces'].ravel())}{_array('offsets', ends)}</Polys></Piece>\n"
+            )
+        # VTK refuses a file without a piece, which a sound scan would give.
+        file.write('<Piece NumberOfPoints="0" NumberOfPolys="0"/>' * empty + "</PolyData></VTKFile>\n")
+
+
+def _array(name: str, values: np.ndarray) -> str:
+    packed = zlib.compress(values.tobytes(), 1)
+    # The number of chunks, the size of a whole one and of the last, and the size when packed.
+    sizes = np.array([1, values.nbytes, values.nbytes, len(packed)], "<u8")
+    about = f'Name="{name}" type="{VTK_TYPES[values.dtype.name]}" NumberOfComponents="{values[0].size}"'
+    return f'<DataArray {about} format="binary">{(b64encode(sizes.tobytes()) + b64encode(packed)).decode()}</DataArray>'

@@ -85,7 +85,7 @@ def find_pieces(mask: Pixels, probabilities: Pixels | None, core: Window) -> Pie
         evidence[over] -= maps[regions.class_number[over] - 1, first[over, 0], first[over, 1], -1]
     else:
         evidence[over] -= 255
-    own = (first < size).all(axis=1)
+    own = np.flatnonzero((first < size).all(axis=1))
     return Pieces(Rows(first + corner, length, regions.region)[own], evidence[own], class_number, ports)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from flawlens.errors import ImageError
 from flawlens.findings import Finding
-from flawlens.measure.labelling import BLOCK_SIZE, find_regions
+from flawlens.measure.labelling import Regions, find_regions, regions_by_strip
 from flawlens.measure.moments import degrees, direction, moments, pitch_and_unit, projected
 from flawlens.measure.runs import Runs, batches, group_starts
 from flawlens.measure.silhouettes import Silhouettes
@@ -14,6 +14,7 @@ from flawlens.measure.skeleton import measure_skeletons
 from flawlens.scan import Pixels
 from flawlens.units import Spacing
 
+BLOCK_SIZE = 1024
 BATCH_PIXELS = 100_000
 """Flaws are measured in batches of about this area, which bounds the working memory."""
 
@@ -28,13 +29,21 @@ def measure_regions(
     """
     if len(mask.shape) != 2:
         raise ImageError(f"Flaws are measured in 2D masks, not in shape {mask.shape}. Give the slices one by one.")
-    regions = find_regions(mask, probabilities, block_size=block_size)
+    findings: list[Finding] = []
+    first_pixels = []
+    for regions in regions_by_strip(mask, probabilities, block_size=block_size):
+        findings += _findings(regions, mask.shape, spacing)
+        first_pixels.append(regions.runs.start[np.unique(regions.region, return_index=True)[1]])
+    return [findings[index] for index in np.argsort(np.concatenate(first_pixels)).tolist()]
+
+
+def _findings(regions: Regions, grid: tuple[int, ...], spacing: Spacing | None) -> list[Finding]:
     order = np.argsort(regions.region, kind="stable")
     runs, first = regions.runs[order], group_starts(regions.region[order])
     pixels = np.add.reduceat(runs.length, first)
     class_numbers, start, stop = regions.bounds()
     scores = (np.add.reduceat(regions.evidence[order], first) / (255 * pixels)).tolist()
-    touches_border = ((start == 0) | (stop == mask.shape)).any(axis=1).astype(int)
+    touches_border = ((start == 0) | (stop == grid)).any(axis=1).astype(int)
 
     measures: list[dict[str, float]] = []
     run_counts = np.diff(first, append=len(runs))

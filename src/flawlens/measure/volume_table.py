@@ -95,7 +95,7 @@ def measure_flaws(flaws: Summary, pitch: np.ndarray) -> Summary:
     voxels = flaws["moments"][:, 0]
     centre, spread = _centre_and_spread(flaws["moments"], flaws["start"], pitch)
     apertures, measured = _aperture_statistics(flaws["apertures"], len(voxels))
-    single = {
+    single: Summary = {
         "surface": flaws["surface_and_euler"][:, 0] / AREA_STEPS,
         "apertures": apertures,
         "measured": measured / voxels,

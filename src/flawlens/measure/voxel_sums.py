@@ -29,7 +29,7 @@ EULER_TERMS = _euler_terms()
 
 
 @inlined
-def _seven(bits: np.ndarray, z: int, y: int, x: int) -> int:
+def _seven(bits: np.ndarray, z: int, y: int, x: int) -> np.int64:
     """The voxels from x - 3 to x + 3, as bits."""
     byte = (x - 3) >> 3
     return (np.int64(bits[z, y, byte]) | np.int64(bits[z, y, byte + 1]) << 8) >> ((x - 3) & 7) & 127
@@ -70,7 +70,7 @@ def add_surfaces(
     for row in range(len(first)):
         z, y, start = first[row, 0] - origin[0], first[row, 1] - origin[1], first[row, 2] - origin[2]
         for x in range(start, start + length[row]):
-            earlier = 0
+            earlier = np.int64(0)
             for line in range(5):
                 earlier |= (_seven(bits, z + line // 3 - 1, y + line % 3 - 1, x) >> 2 & 7) << 3 * line
             sums[piece[row], 1] += EULER_TERMS[earlier & 8191]

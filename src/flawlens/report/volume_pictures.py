@@ -41,7 +41,8 @@ def _shades(cells: np.ndarray, measured: VolumeMeasures, top: float) -> np.ndarr
 
 def _sides(voxels: np.ndarray, axis: int, measured: VolumeMeasures) -> Record:
     pitch, finest, _ = voxel_size(measured.spacing)
-    (height, width), (down, right) = np.delete(voxels * pitch * finest, axis).tolist(), "zyx".replace("zyx"[axis], "")
+    height, width = np.delete(voxels * pitch * finest, axis).tolist()
+    down, right = (name for name in "zyx" if name != "zyx"[axis])
     return {"axis": "zyx"[axis], "down": down, "right": right, "height": height, "width": width}
 
 
@@ -90,5 +91,5 @@ def point_cloud(measured: VolumeMeasures, top: float) -> Record:
         "points": base64.b64encode(points.tobytes()).decode(),
         "palette": base64.b64encode(PALETTE.tobytes()).decode(),
         "cell": (cell * merged)[::-1].tolist(),
-        "box": (measured.grid * voxel_size(measured.spacing)[0])[::-1].tolist(),
+        "box": np.multiply(measured.grid, voxel_size(measured.spacing)[0])[::-1].tolist(),
     }

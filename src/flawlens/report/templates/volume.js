@@ -6,14 +6,17 @@ for (const canvas of document.querySelectorAll("canvas.turnable")) {
   const { width, height } = canvas, context = canvas.getContext("2d");
   const picture = context.createImageData(width, height);
   const depth = new Float32Array(width * height), shade = new Uint8Array(width * height);
+  const centroid = cell.map((side, axis) => 4 * side * points.reduce((sum, at, i) => sum + at * (i % 4 === axis), 0) / points.length);
   let turn = -0.6, tilt = 0.5, zoom = 1, waiting = false;
 
   function camera() {
-    const scale = 0.98 * zoom * height / Math.hypot(...box);
+    const scale = 0.92 * zoom * height / Math.hypot(...box);
     const [c, s, ct, st] = [Math.cos(turn), Math.sin(turn), Math.cos(tilt), Math.sin(tilt)];
     // The first slice is on top, and seen from above it looks as it does in a viewer.
     const rows = [[c, s, 0], [-s * st, c * st, ct], [s * ct, -c * ct, st]].map(row => row.map(part => part * scale));
-    const dot = (row, at) => row[0] * (at[0] - box[0] / 2) + row[1] * (at[1] - box[1] / 2) + row[2] * (at[2] - box[2] / 2);
+    // Zooming in moves the middle of the view from that of the scan to that of the flaws.
+    const middle = box.map((side, axis) => centroid[axis] + (side / 2 - centroid[axis]) / Math.max(zoom, 1) ** 2);
+    const dot = (row, at) => row.reduce((sum, part, axis) => sum + part * (at[axis] - middle[axis]), 0);
     return { rows, place: at => [width / 2 + dot(rows[0], at), height / 2 + dot(rows[1], at), dot(rows[2], at)] };
   }
 
