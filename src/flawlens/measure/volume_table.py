@@ -103,12 +103,13 @@ def measure_flaws(flaws: Summary, pitch: np.ndarray) -> Summary:
         "angles": _dip_and_azimuth(_centre_and_spread(flaws["central_moments"], flaws["start"], pitch)[1]),
         "centre": centre,
     }
-    return (
-        {name: flaws[name] for name in ("class_number", "first_voxel", "start", "stop")}
-        | {name: column.astype(np.float32) for name, column in single.items()}
-        | {"voxels": voxels.astype(np.int64), "euler": flaws["surface_and_euler"][:, 1].astype(np.int32)}
-        | {"score": flaws["evidence"] / (255 * voxels)}
-    )
+    return {
+        **{name: flaws[name] for name in ("class_number", "first_voxel", "start", "stop")},
+        **{name: column.astype(np.float32) for name, column in single.items()},
+        "voxels": voxels.astype(np.int64),
+        "euler": flaws["surface_and_euler"][:, 1].astype(np.int32),
+        "score": flaws["evidence"] / (255 * voxels),
+    }
 
 
 def _centre_and_spread(moments: np.ndarray, corner: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
