@@ -48,9 +48,9 @@ def judge(
         return decided("review", UNCOVERED, "no rule applies to an image of this name")
     for score, find in at_ends_of_band:
         if bool(there := limits.breaches(find())) != bool(breaches):
-            outcome = "rejected" if there else "accepted"
+            outcome = f"{'passes, but fails' if there else 'fails, but passes'} at a threshold of {score:g}"
             breaches = breaches or there
-            return decided("review", _names(breaches), f"{_reasons(breaches)} ({outcome} at a threshold of {score:g})")
+            return decided("review", _names(breaches), f"{outcome} ({_reasons(breaches)})")
     if breaches:
         verdict = "reject" if any(breach.certain for breach in breaches) else "review"
         return decided(verdict, _names(breaches), _reasons(breaches))
