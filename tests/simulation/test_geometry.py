@@ -143,3 +143,9 @@ def test_a_tip_ends_inside_and_branches_hang_on():
         assert plain[:, [0, -1]].any(0).sum() == 2 and tipped[:, [0, -1]].any(0).sum() == 1
         assert (branched >= plain).all() and branched.sum() > plain.sum()
         assert np.bincount(ndimage.label(branched, np.ones((3, 3)))[0][branched]).max() > 0.9 * branched.sum()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_facets_far_larger_than_the_image_still_give_a_crack(model):
+    for seed in range(20):
+        assert crack(seeded(seed), (32, 40), 2, model=model, through=(16, 20), scale=2000, branches=1).mask[16, 20]

@@ -7,9 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft
 
+from flawlens.errors import UsageError
 from flawlens.simulation import points as processes
 from flawlens.simulation.fields import waves
 from flawlens.simulation.voronoi import lightest_surface, tessellate
+
+TRIES = 100
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Discs:
 def brownian_heights(rng: np.random.Generator, shape: tuple[int, ...], hurst: float) -> np.ndarray:
     """Heights on a line or a grid whose mean squared difference at distance r is r ** (2 * hurst).
 
-    The method is Stein's circulant embedding (2002), which is exact.
+    The method is Stein's circulant embedding, which is exact.
     """
     power, reach = 2 * hurst, 1 if hurst <= 0.75 else 2
     beta = 0 if reach == 1 else power * (2 - power) / 18
@@ -83,28 +86,40 @@ def faceted(
     rng: np.random.Generator, low: np.ndarray, high: np.ndarray, step: float, scale: float, model: str
 ) -> Discs:
     """The lightest surface with a wavy rim in a Voronoi diagram whose cells measure about `scale`."""
-    cell = np.full(len(low) + 1, scale)
+    span = float((high - low).max())
+    cell = np.full(len(low) + 1, min(scale, span))
     if model == "stretched":
         cell[rng.integers(1, len(cell))] *= rng.uniform(2, 4)
+    reach = span + 3 * cell[0]
+    # In a diagram of few cells, the surface can miss the scan by chance.
+    for _ in range(TRIES):
+        generators, sides = _rimmed(rng, low, high, cell, model)
+        if len(set(sides)) < 3:
+            continue
+        # Cells are made in a compressed box and then scaled: scaling Poisson points alone would leave them isotropic.
+        facets = tessellate(generators)
+        facets = replace(facets, vertices=facets.vertices * cell)
+        chosen = np.flatnonzero(lightest_surface(facets.cells, facets.areas(), sides))
+        normals = np.diff(generators[facets.cells[chosen]], axis=1)[:, 0] / cell
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+        centres, owners = _covering(facets.outlines(chosen), normals, step, np.r_[-reach, low], np.r_[reach, high])
+        if (np.abs(centres[:, 1:]) < step).all(1).any():
+            return Discs(centres, normals[owners], np.full(len(centres), 0.75 * step))
+    raise UsageError(f"No {model} surface with facets of {scale:g} voxels crosses the image. Give a smaller scale.")
+
+
+def _rimmed(
+    rng: np.random.Generator, low: np.ndarray, high: np.ndarray, cell: np.ndarray, model: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Generators in units of `cell`, and their sides: 0 in a slab, and around it 1 above a wavy rim and -1 below."""
     span = float((high - low).max())
-    relief = min(rng.uniform(0.03, 0.1) * span, 1.2 * scale)
-    # Cells are made in a compressed box and then scaled: scaling Poisson points alone would leave them isotropic.
-    first, last = np.r_[-1.5 * relief - scale, low] / cell, np.r_[1.5 * relief + scale, high] / cell
-    while True:
-        generators = GENERATORS[model](rng, last - first + 2) + first - 1
-        free = ((generators > first) & (generators < last)).all(1)
-        rim = relief * waves(rng, (generators * cell)[:, 1:], 1.2 * span).clip(-1.5, 1.5)
-        sides = np.where(free, 0, np.where(generators[:, 0] * scale > rim, 1, -1))
-        if len(set(sides)) == 3 and len(sides) > 8:
-            break
-    facets = tessellate(generators)
-    facets = replace(facets, vertices=facets.vertices * cell)
-    chosen = np.flatnonzero(lightest_surface(facets.cells, facets.areas(), sides))
-    normals = np.diff(generators[facets.cells[chosen]], axis=1)[:, 0] / cell
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    bounds = np.r_[-span - 3 * scale, low], np.r_[span + 3 * scale, high]
-    centres, owners = _covering(facets.outlines(chosen), normals, step, *bounds)
-    return Discs(centres, normals[owners], np.full(len(centres), 0.75 * step))
+    relief = min(rng.uniform(0.03, 0.1) * span, 1.2 * cell[0])
+    depth = 1.5 * relief + cell[0]
+    first, last = np.minimum(np.r_[-depth, low] / cell, -0.7), np.maximum(np.r_[depth, high] / cell, 0.7)
+    generators = GENERATORS[model](rng, last - first + 2) + first - 1
+    free = ((generators > first) & (generators < last)).all(1)
+    rim = relief * waves(rng, (generators * cell)[:, 1:], 1.2 * span).clip(-1.5, 1.5)
+    return generators, np.where(free, 0, np.where(generators[:, 0] * cell[0] > rim, 1, -1))
 
 
 def _covering(

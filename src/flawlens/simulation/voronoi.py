@@ -1,4 +1,4 @@
-"""The facets of a Voronoi diagram, and the lightest set of them that spans a rim (Jung and Redenbach, 2022)."""
+"""The facets of a Voronoi diagram, and the lightest set of them that spans a rim."""
 
 from dataclasses import dataclass
 from itertools import chain, product
