@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -154,7 +155,7 @@ def test_each_kind_of_file_streams_to_the_same_results(model, scan, whole, tmp_p
 def test_a_volume_gets_its_maps_its_mesh_and_its_report(whole):
     mask, apertures = (read_painting(whole / folder / "block.tif").values for folder in ("masks", "apertures"))
     assert np.array_equal(apertures != 0, mask == 1)
-    assert (whole / "meshes/block.ply").read_bytes().startswith(b"ply")
+    assert (whole / "meshes/block.vtp").read_bytes().startswith(b"<?xml")
     assert (whole / "apertures/block.csv").read_text().startswith("class,aperture_mm")
     assert 'class="volume"' in (whole / "report.html").read_text()
 
@@ -244,7 +245,8 @@ def test_a_batch_resumes_with_the_images_that_are_missing_changed_or_damaged(dar
     assert sorted(inspected) == ["1.png", "2.png", "7.png"]
     flawlens.inspect(dark_model, images, tmp_path / "fresh", export="coco")
     for name in ("results.json", "report.html", "coco/annotations.json"):
-        assert (out / name).read_bytes() == (tmp_path / "fresh" / name).read_bytes()
+        resumed, fresh = (re.sub(r"[\d :-]+UTC", "", (run / name).read_text()) for run in (out, tmp_path / "fresh"))
+        assert resumed == fresh
 
 
 def test_two_runs_cannot_share_an_output(dark_model, tmp_path):

@@ -3,13 +3,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import flawlens
 from flawlens.blocks import blocks, core_size, is_blank
 from flawlens.errors import UsageError
-from flawlens.inference import budget
+from flawlens.inference import budget, sources
 from flawlens.inference.engine import Engine
 from flawlens.inference.shrinking import shrunk
 from flawlens.inference.sources import identify
@@ -102,3 +103,10 @@ def test_an_image_in_blocks_equals_the_whole(dark_model, tmp_path, block_pixels)
     whole, pieces = model.inspect(scan), model.inspect(scan, engine=Engine(scratch=tmp_path, block_pixels=block_pixels))
     assert 20 < len(whole.findings) < len(flawlens.load(dark_model).inspect(scan).findings)
     assert (pieces.findings, np.array_equal(pieces.mask, whole.mask)) == (whole.findings, True)
+
+
+def test_an_overview_of_a_chunked_scan_is_gathered_in_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "LARGEST_SAMPLED_ALONE", 50_000)
+    zarr.create_array(tmp_path / "a.zarr", data=VALUES[0], chunks=(32, 32, 32))
+    scan = sources.streamable(flawlens.read(tmp_path / "a.zarr"), None, Engine())
+    assert np.array_equal(scan.pixels[2::5, 1:130:3, ::4], VALUES[0, 2::5, 1:130:3, ::4])

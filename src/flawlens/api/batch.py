@@ -8,11 +8,10 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flawlens.api.inputs import Job, output_stems
 from flawlens.api.inspector import Inspector, Outcome
-from flawlens.api.judging import Judge
 from flawlens.api.workspace import Desk, Workspace, resumable
 from flawlens.console import Ticker, progress_bar
 from flawlens.errors import UsageError
@@ -28,6 +27,9 @@ from flawlens.report.parts import part_rows
 from flawlens.report.records import ImageResult, Record, Results
 from flawlens.scan import Scan
 from flawlens.version import __version__
+
+if TYPE_CHECKING:
+    from flawlens.api.judging import Judge
 
 WORKERS = 3
 QUEUED_PER_THREAD = 4
@@ -45,7 +47,7 @@ class Batch:
     threshold: float | None = None
     report: bool = True
     extras: Extras = field(default_factory=Extras)
-    judge: Judge | None = None
+    judge: "Judge | None" = None
     assess: Callable[[list[ImageResult], list[Record]], dict[str, Any]] = lambda images, parts: {}
     memory: str | int | None = None
     scheduler: str | None = None
@@ -66,7 +68,7 @@ class Batch:
             return Results(images, parts, None, None, self.assess(images, parts), records)
         about = {
             "product_version": __version__,
-            "model": str(model.folder),
+            "model": model.name,
             "model_hash": model.hash,
             "task": model.card.task,
             "runtime": model.runtime,
@@ -87,7 +89,7 @@ class Batch:
         page = InspectionReport(classes, thresholds, image_count=len(self.jobs)) if self.report else None
 
         def keep(outcome: Outcome) -> None:
-            folder.add(outcome.record, outcome.desk and (outcome.desk.files, outcome.desk.rows))
+            folder.add(outcome.record, (outcome.desk.files, outcome.desk.rows) if outcome.desk else None)
             if page:
                 page.add(outcome.record, outcome.view)
 
@@ -105,7 +107,7 @@ class Batch:
         writer = FileWriter(self.model.classes, self.extras)
         inspector = Inspector(self.model, self.threshold, self.judge, page.viewer if page else None, writer)
         stems = output_stems([job.file_name for job in self.jobs])
-        tasks = [(job, stem, space and space.desk(stem)) for job, stem in zip(self.jobs, stems, strict=True)]
+        tasks = [(job, stem, space.desk(stem) if space else None) for job, stem in zip(self.jobs, stems, strict=True)]
         memory = None if self.memory is None else budget.parse_memory(self.memory)
         libraries = budget.library_bytes(self.model.runtime)
         images, misuses = [], 0

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from flawlens import formats
 from flawlens.api.batch import Batch
 from flawlens.api.inputs import Input, gather
-from flawlens.api.judging import GivenRules, Judge
 from flawlens.errors import UsageError
 from flawlens.inference.model import Model, load
 from flawlens.report.files import Extras
 from flawlens.report.records import Results
+
+if TYPE_CHECKING:
+    from flawlens.api.judging import GivenRules
 
 
 def inspect(
@@ -21,7 +24,7 @@ def inspect(
     *,
     spacing: str | float | Sequence[float] | None = None,
     threshold: float | None = None,
-    rules: GivenRules | None = None,
+    rules: "GivenRules | None" = None,
     stack: bool = False,
     magnification: float | None = None,
     raw_shape: str | Sequence[int] | None = None,
@@ -63,7 +66,11 @@ def inspect(
         "raw_dtype": raw_dtype,
     }
     model = load(model)
-    judge = None if rules is None else Judge(rules, model, threshold)
+    judge = None
+    if rules is not None:
+        from flawlens.api.judging import Judge  # A run without rules need not wait for their schema.
+
+        judge = Judge(rules, model, threshold)
     read = partial(formats.read, **reading)  # type: ignore[arg-type]
     # Workers have working directories of their own.
     jobs = gather(inputs, read, stack=stack, absolute=bool(scheduler))

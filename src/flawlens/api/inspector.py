@@ -1,15 +1,16 @@
 """One scan from its pixels to its record and files, on a thread here or on a worker."""
 
+import errno
 import hashlib
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from flawlens.api.inputs import Job
-from flawlens.api.judging import Judge
-from flawlens.api.workspace import DISK_FULL, Desk, digest
+from flawlens.api.workspace import Desk, digest
 from flawlens.errors import FlawlensError, UsageError
 from flawlens.evaluation.comparison import Score
 from flawlens.findings import Inspection
@@ -24,8 +25,13 @@ from flawlens.report.rows import write_rows
 from flawlens.report.views import View, Viewer
 from flawlens.scan import Scan
 
+if TYPE_CHECKING:
+    from flawlens.api.judging import Judge
+
 MOST_RESIDENT_PIXELS = 2**25
 """The stages of a larger scan go to disk even if they would fit in memory, so that it can be resumed."""
+BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
+"""Failures to write that are the fault of one image."""
 LARGEST_HASHED_FILE = 2**28
 """A file's own hash cannot be shared out between workers. That of its pixels can, and is always recorded."""
 
@@ -46,7 +52,7 @@ class Outcome:
 class Inspector:
     model: Model
     threshold: float | None
-    judge: Judge | None
+    judge: "Judge | None"
     viewer: Viewer | None
     writer: FileWriter
 
@@ -70,7 +76,7 @@ class Inspector:
         try:
             return self._inspect(job, stem, desk, scan, engine)
         except Exception as error:
-            if isinstance(error, ClusterError) or getattr(error, "errno", None) in DISK_FULL:
+            if isinstance(error, ClusterError) or (isinstance(error, OSError) and error.errno not in BAD_NAME):
                 raise
             return _failed(job, error)
         finally:
@@ -86,7 +92,7 @@ class Inspector:
     def _inspect(self, job: Job, stem: str, desk: Desk | None, scan: Scan, engine: Engine) -> Outcome:
         self.writer.require_fit(scan)
         scan, engine = self._opened(job, desk, scan, engine)
-        hashes = {"file_hash": _file_hash(scan.source), "pixel_hash": identify(scan, engine)}
+        hashes: Record = {"file_hash": _file_hash(scan.source), "pixel_hash": identify(scan, engine)}
         identity = digest([_identity(job), hashes, scan.spacing, scan.bits, scan.databar_rows, scan.notes])
         if desk and (done := desk.recall(identity)):
             return Outcome(*done, desk)  # type: ignore[call-arg]
@@ -94,7 +100,7 @@ class Inspector:
             engine = replace(engine, scratch=desk.stages(identity))
 
         inspection = self.model.inspect(scan, threshold=self.threshold, engine=engine)
-        record = _identity(job) | describe_inspection(scan, inspection, self.model.classes, engine) | hashes
+        record: Record = _identity(job) | describe_inspection(scan, inspection, self.model.classes, engine) | hashes
         comparison = job.compare(scan, inspection) if job.compare else None
         if comparison:
             record["totals"] |= comparison.totals

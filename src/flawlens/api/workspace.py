@@ -18,7 +18,6 @@ from flawlens.outputs import publish, require_vacant, write_atomically
 from flawlens.report.records import RESULTS_FILE
 
 FORMAT_VERSION = 1
-RUN_FILE = "run.json"
 DONE_FILE = "done.json"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
@@ -75,7 +74,10 @@ class Desk:
 
 @dataclass(frozen=True)
 class Workspace:
+    """Each `run` has its own desks, which the tasks of a killed run with other settings cannot reach."""
+
     folder: Path
+    run: str
 
     @property
     def results(self) -> Path:
@@ -83,11 +85,11 @@ class Workspace:
         return self.folder / "results"
 
     def desk(self, stem: str) -> Desk:
-        return Desk(self.folder / "images" / digest(stem))
+        return Desk(self.folder / f"run-{self.run}" / digest(stem))
 
     @property
     def has_progress(self) -> bool:
-        return any(any(self.folder.glob(f"images/*/{name}")) for name in (DONE_FILE, "stages-*"))
+        return any(any(self.folder.glob(f"run-{self.run}/*/{name}")) for name in (DONE_FILE, "stages-*"))
 
 
 def digest(value: Any) -> str:
@@ -99,13 +101,13 @@ def resumable(output: Path, settings: Any) -> Iterator[Workspace]:
     """`output` appears only when all went well. Until then, work is kept beside it for a run with equal `settings`."""
     require_vacant(output)
     target = output.resolve()
-    space = Workspace(target.with_name(f".{target.name}.unfinished"))
+    space = Workspace(target.with_name(f".{target.name}.unfinished"), digest([FORMAT_VERSION, settings]))
     again = f"Give the same command again to resume, or delete {space.folder} to give up."
     is_kept, lock = True, ExitStack()
     try:
         space.folder.mkdir(parents=True, exist_ok=True)
         lock.enter_context(locket.lock_file(space.folder / "lock", timeout=0))
-        _take_up(space, json.dumps({"format_version": FORMAT_VERSION, "settings": digest(settings)}).encode())
+        _take_up(space)
         yield space
     except locket.LockError as error:
         raise UsageError(f"Another run is writing {output}. Wait for it, or choose another output folder.") from error
@@ -117,7 +119,9 @@ def resumable(output: Path, settings: Any) -> Iterator[Workspace]:
             remedy = "Free some space, and give the same command again"
             raise UsageError(f"{output} cannot be written: the disk is full ({error.strerror}). {remedy}.") from error
         if isinstance(error, OSError):
-            raise UsageError(f"{output} cannot be written ({error.strerror}). Choose another output folder.") from error
+            raise UsageError(
+                f"{output} cannot be written ({error.strerror or error}). Check the disk, or choose another folder."
+            ) from error
         raise
     else:
         try:
@@ -133,18 +137,12 @@ def resumable(output: Path, settings: Any) -> Iterator[Workspace]:
             shutil.rmtree(space.folder, ignore_errors=True)
 
 
-def _take_up(space: Workspace, run: bytes) -> None:
-    path = space.folder / RUN_FILE
-    is_same = path.is_file() and path.read_bytes() == run
+def _take_up(space: Workspace) -> None:
     if space.has_progress:
-        say(
-            "Resuming an unfinished run: inputs are checked, and what is done is not done again."
-            if is_same
-            else "An unfinished run had another model or other settings, so this one starts afresh."
-        )
-    if not is_same:
-        if (space.folder / "images").exists():
-            shutil.rmtree(space.folder / "images")
-        write_atomically(path, run)
+        say("Resuming an unfinished run: inputs are checked, and what is done is not done again.")
+    for other in space.folder.glob("run-*"):
+        if other.name != f"run-{space.run}":
+            say("An unfinished run had another model or other settings, so this one starts afresh.")
+            shutil.rmtree(other, ignore_errors=True)
     shutil.rmtree(space.results, ignore_errors=True)
     space.results.mkdir()

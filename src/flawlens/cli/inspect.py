@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -66,6 +67,8 @@ def command(
 
     An interrupted run resumes when the same command is given again.
     """
+    # Imports and findings make many objects and hardly any cycles, so frequent collections only cost time.
+    gc.set_threshold(100_000)
     from flawlens.api.inspect import inspect
     from flawlens.datasets.problems import counted
 

@@ -19,7 +19,7 @@ from flawlens.formats.text import as_text
 MAX_ROWS = 2**20
 """As many as a worksheet has."""
 _ROWS_AT_ONCE = 4096
-_TEXT = (str, Path)
+_NUMBERS = (float, int)
 MAX_BYTES = 2**28
 _TITLE_ROWS = 30
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -97,7 +97,10 @@ def write_table(path: str | Path, columns: Sequence[str], rows: Iterable[Mapping
     listed = (map(row.get, columns) if isinstance(row, Mapping) else row for row in rows)
     lines = chain(
         [[_inert(column, "'") for column in columns]],
-        ([_inert(cell, guard) for cell, guard in zip(cells, guards, strict=True)] for cells in listed),
+        (
+            [c if type(c) in _NUMBERS and c == c else _inert(c, guard) for c, guard in zip(cells, guards, strict=True)]
+            for cells in listed
+        ),
     )
     path, is_ascii = Path(path), True
     with path.open("wb") as file:
@@ -115,7 +118,7 @@ def write_table(path: str | Path, columns: Sequence[str], rows: Iterable[Mapping
 
 
 def _inert(cell: Any, guard: str) -> Any:
-    if isinstance(cell, _TEXT):
+    if isinstance(cell, str | Path):
         return guard + str(cell) if str(cell).lstrip(" ").startswith(_FORMULA_STARTS) else cell
     return None if cell != cell else cell
 

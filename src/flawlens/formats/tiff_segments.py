@@ -36,7 +36,7 @@ def by_segment(path: Path, page: TiffPage) -> LazyPixels:
                 segment = decode(data, number, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
                 if segment is not None:
                     own = tuple(slice(at * n, (at + 1) * n) for at, n in zip(cell, size, strict=True))
-                    values[*overlap(place, own), plane] = segment[0][overlap(own, place)]
+                    values[:, :, plane][overlap(place, own)] = segment[0][overlap(own, place)]
         return values.reshape(*window_shape(place), -1)[..., window[2]]
 
     return LazyPixels(path, (height, width, planes * samples), dtype, read_window, in_planes=not page.is_tiled)

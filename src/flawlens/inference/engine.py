@@ -15,7 +15,7 @@ from flawlens.blocks import Block, Layout, core_size, corner_of
 from flawlens.console import Ticker
 from flawlens.errors import UsageError
 from flawlens.inference import budget
-from flawlens.inference.scratch import BlockStore, Table, TableStore, earlier_core, prepare
+from flawlens.inference.scratch import BlockStore, Table, TableStore, earlier_core, on_last_axes, prepare
 from flawlens.inference.workers import Threads, Workers
 from flawlens.scan import Pixels
 
@@ -124,7 +124,7 @@ class Engine:
 
         def assign(block: Block) -> None:
             if (values := function(block)) is not None:
-                result[..., *block.core] = values
+                result[on_last_axes(block.core)] = values
 
         self._map(name, assign, list(layout), layout)
         return result

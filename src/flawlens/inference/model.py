@@ -18,7 +18,7 @@ from flawlens.inference.engine import Engine
 from flawlens.inference.familiarity import doubts_about
 from flawlens.inference.measuring import classified, image_without_specks, measured_volume
 from flawlens.inference.prediction import Prediction, predict
-from flawlens.inference.runtimes import Predictor, choose_runtime
+from flawlens.inference.runtimes import Predictor, choose_runtime, release_memory
 from flawlens.inference.workers import opened_once
 from flawlens.measure.edges import measure_bands
 from flawlens.measure.regions import measure_regions
@@ -40,6 +40,11 @@ class Model:
     def classes(self) -> tuple[str, ...]:
         return self.card.classes
 
+    @property
+    def name(self) -> str:
+        """What a user gives to load it."""
+        return self.folder.name if self.folder == builtin.CT_CRACKS else str(self.folder)
+
     def thresholds(self, override: float | None = None) -> tuple[float, ...]:
         """One per flaw class: those chosen in training, unless `override` replaces them."""
         if override is not None and not 0 < override < 1:
@@ -55,6 +60,8 @@ class Model:
         if self.card.task == "detect":
             return detect(scan, self.predictor, self.card, thresholds, engine)
         prediction = self.predict(scan, engine=engine)
+        if engine.scratch:
+            engine.workers.everywhere(release_memory)
         found = self.measure(prediction.probabilities, thresholds, spacing, engine)
         doubts = doubts_about(self.card, found.findings, scan=scan, grid=scan.grid, spacing=spacing)
         bands = [] if found.volume else measure_bands(found.mask, found.findings, spacing=spacing)  # type: ignore[arg-type]

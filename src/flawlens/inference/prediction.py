@@ -76,5 +76,6 @@ def network_input(
     values = standardise(np.asarray(scan.pixels[window]))
     if scan.dtype.kind == "f" and not np.isfinite(values).all():
         raise ImageError(f"{scan.name} has pixels that are not finite numbers. Fill them in and inspect it again.")
-    widths = [(0, -length % stride) for length in values.shape[:-1]]
-    return np.ascontiguousarray(np.moveaxis(np.pad(values, [*widths, (0, 0)], padding), -1, 0)[None])
+    if any(widths := [-length % stride for length in values.shape[:-1]]):
+        values = np.pad(values, [(0, width) for width in (*widths, 0)], padding)
+    return np.ascontiguousarray(np.moveaxis(values, -1, 0)[None])

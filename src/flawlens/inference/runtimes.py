@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +14,8 @@ Predictor = Callable[[np.ndarray], np.ndarray]
 """Standardised (1, channels, y, x) float32 in; probability maps or boxes out, as docs/models.md describes."""
 
 TOLERANCE = 2e-3
+
+_releases: "WeakKeyDictionary[Predictor, Callable[[], None]]" = WeakKeyDictionary()
 
 
 def openvino_predictor(graph: bytes) -> Predictor:
@@ -24,14 +27,26 @@ def openvino_predictor(graph: bytes) -> Predictor:
     # Left alone, it picks 16-bit arithmetic on some processors, and results would differ between PCs.
     settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
     settings["INFERENCE_NUM_THREADS"] = worker_threads()
-    request = core.compile_model(core.read_model(graph), "CPU", settings).create_infer_request()
+    compiled = core.compile_model(core.read_model(graph), "CPU", settings)
+    request = compiled.create_infer_request()
     busy = threading.Lock()
 
     def predict(batch: np.ndarray) -> np.ndarray:
         with busy:
             return request.infer(batch, share_inputs=True)[0]
 
+    def release() -> None:
+        with busy:
+            compiled.release_memory()
+
+    _releases[predict] = release
     return predict
+
+
+def release_memory() -> None:
+    """OpenVINO keeps the working memory of its largest block, which the stages after it need."""
+    for release in list(_releases.values()):
+        release()
 
 
 def onnxruntime_predictor(graph: bytes) -> Predictor:

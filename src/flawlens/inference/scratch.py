@@ -71,10 +71,10 @@ class BlockStore:
         values = np.asarray(values, self.dtype).reshape(self.shape[: -len(core)] + window_shape(core))
         tiles = {}
         for tile in blocks(window_shape(core), self._tile):
-            piece = np.ascontiguousarray(values[..., *tile.core])
+            piece = np.ascontiguousarray(values[on_last_axes(tile.core)])
             if piece.view(np.uint8).max():
                 corner = [side.start + within.start for side, within in zip(core, tile.core, strict=True)]
-                tiles[_name(corner)] = np.frombuffer(imagecodecs.lz4_encode(piece), np.uint8)
+                tiles[_name(corner)] = np.frombuffer(imagecodecs.lz4_encode(piece.tobytes()), np.uint8)
         return tiles
 
     @property
@@ -100,8 +100,8 @@ class BlockStore:
         for file, tile in self._tiles(spatial):
             piece = np.empty(self.shape[: len(leading)] + window_shape(tile), self.dtype)
             packed = file.get_tensor(_name(corner_of(tile)))
-            imagecodecs.lz4_decode(packed, out=piece.reshape(-1).view(np.uint8))
-            values[..., *overlap(spatial, tile)] = piece[*leading, *overlap(tile, spatial)]
+            imagecodecs.lz4_decode(packed, out=piece.reshape(-1).view(np.uint8).data)
+            values[on_last_axes(overlap(spatial, tile))] = piece[*leading, *overlap(tile, spatial)]
         return values
 
     def _tiles(self, window: Window) -> Iterator[tuple[Any, Window]]:
@@ -124,6 +124,10 @@ class BlockStore:
 def _cuts(start: int, stop: int, step: int, wanted: slice) -> list[slice]:
     first = start + max(wanted.start - start, 0) // step * step
     return [slice(at, min(at + step, stop)) for at in range(first, min(stop, wanted.stop), step)]
+
+
+def on_last_axes(window: Window) -> Any:
+    return (..., *window)
 
 
 def _name(corner: Any) -> str:

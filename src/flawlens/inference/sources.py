@@ -1,6 +1,7 @@
 """Make a scan ready to be read block by block, here or on workers, and identify its pixels."""
 
 import math
+import operator
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,13 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from flawlens.blocks import Block, Layout
+from flawlens.blocks import Block, Layout, Window
+from flawlens.formats.discovery import is_zarr
 from flawlens.formats.guards import blaming
 from flawlens.formats.lazy import LazyPixels, read_index
 from flawlens.formats.registry import BY_SUFFIX, ask
 from flawlens.inference.engine import MOST_BLOCK_PIXELS, Engine
 from flawlens.inference.workers import opened_once
 from flawlens.scan import HASHED_SIDES, Pixels, Scan, hash_cells, pixel_hash
+
+LARGEST_SAMPLED_ALONE = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,38 @@ class _ChannelsLast:
 
     def __getitem__(self, index: Any, /) -> Any:
         return read_index(index, self.shape, self.dtype, lambda at: np.moveaxis(self.stored[at[-1], *at[:-1]], 0, -1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Sampled:
+    """For pixels stored in chunks, where an index with steps decodes all that it spans: the workers share that."""
+
+    pixels: Pixels
+    engine: Engine
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __getitem__(self, index: Any, /) -> Any:
+        parts = np.index_exp[index]
+        if len(parts) != len(self.shape) or not all(isinstance(part, slice) for part in parts):
+            return self.pixels[index]
+        pixels, ranges = self.pixels, [range(length)[part] for part, length in zip(parts, self.shape, strict=True)]
+        grid, apart = tuple(map(len, ranges)), math.prod(part.step for part in ranges)
+        if apart == 1 or min(part.step for part in ranges) < 0 or math.prod(grid) * apart <= LARGEST_SAMPLED_ALONE:
+            return pixels[index]
+
+        def sample(block: Block) -> tuple[Window, np.ndarray]:
+            chosen = (part[side] for part, side in zip(ranges, block.core, strict=True))
+            return block.core, pixels[*(slice(part.start, part.stop, part.step) for part in chosen)]
+
+        values, size = np.empty(grid, self.dtype), apart * self.dtype.itemsize
+        most = max(1, LARGEST_SAMPLED_ALONE // apart)
+        for core, found in self.engine.gather("overview", sample, grid, bytes_per_pixel=size, most_pixels=most):
+            values[core] = found
+        return values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ([self.pixels], 0)
 
 
 def fill_picture(
@@ -84,17 +120,19 @@ def streamable(scan: Scan, reopen: Callable[[], Scan], engine: Engine) -> Scan:
     """The scan with pixels of which any block is cheap to read, for any worker.
 
     Where slices are compressed whole, every block would decode them again, so they are copied into tiles first.
-    So is an array in memory, which workers cannot see.
+    So is a scan that is held in memory, rather than being held once more by each worker.
     """
     pixels = scan.pixels
-    if scan.source is None:
-        return scan if engine.is_local else _tiled(scan, engine.at_home())
-    scan = replace(scan, pixels=_ByReference(pixels, reopen, scan.shape, scan.dtype))
-    if isinstance(pixels, LazyPixels) and pixels.in_planes:
-        return _tiled(scan, engine)
-    # Held once here, rather than once on every worker.
-    is_held = not isinstance(pixels, LazyPixels) or pixels.decoded_bytes
-    return _tiled(scan, engine.at_home()) if is_held and not engine.is_local else scan
+    if scan.source is not None:
+        scan = replace(scan, pixels=_ByReference(pixels, reopen, scan.shape, scan.dtype))
+    is_held = scan.source is None or not isinstance(pixels, LazyPixels) or pixels.decoded_bytes
+    if is_held and not engine.is_local:
+        scan = _tiled(scan, engine.at_home())
+    elif isinstance(pixels, LazyPixels) and pixels.in_planes:
+        scan = _tiled(scan, engine)
+    elif not (scan.source and is_zarr(scan.source)):
+        return scan
+    return replace(scan, pixels=_Sampled(scan.pixels, engine, scan.shape, scan.dtype))
 
 
 def _tiled(scan: Scan, engine: Engine) -> Scan:

@@ -28,6 +28,9 @@ class Workers(Protocol):
     def map(self, function: Callable[[Any], T], items: Sequence[Any], tasks: int, tick: Callable[[], None]) -> list[T]:
         """`function` of each item, at most `tasks` at once. `tick` is called as each one finishes."""
 
+    def everywhere(self, function: Callable[[], None]) -> None:
+        """Call `function` once in each process that runs tasks."""
+
 
 class Threads:
     def map(self, function: Callable[[Any], T], items: Sequence[Any], tasks: int, tick: Callable[[], None]) -> list[T]:
@@ -40,6 +43,9 @@ class Threads:
         # With a pool of its own, no task is still running when an error or Ctrl-C reaches the caller.
         with ThreadPoolExecutor(tasks) as pool:
             return list(dask.threaded.get(graph, list(graph), pool=pool, callbacks=[after_each]))
+
+    def everywhere(self, function: Callable[[], None]) -> None:
+        function()
 
 
 def task_graph(function: Callable[..., Any], items: Sequence[Any], *shared: Any) -> dict[Any, Any]:
@@ -95,6 +101,10 @@ class Cluster:
         finally:
             self.client.cancel(list(pending))
 
+    def everywhere(self, function: Callable[[], None]) -> None:
+        # A worker that has just died needs nothing more.
+        self.client.run(function, on_error="ignore")
+
     @contextmanager
     def explaining(self) -> Iterator[None]:
         from concurrent.futures import CancelledError
@@ -110,7 +120,7 @@ class Cluster:
             raise ClusterError("The connection to the scheduler was lost. Start it again.") from error
 
     def require_shared(self, path: Path) -> None:
-        if not all(self.client.run(Path.exists, path).values()):
+        if not all(self.client.run(Path.exists, path, on_error="ignore").values()):
             raise UsageError(f"Not every worker can see {path}. Use storage that all of them mount at the same path.")
 
 

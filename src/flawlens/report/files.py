@@ -95,7 +95,7 @@ class FileWriter:
             layout = measuring_layout("mesh", mask, engine)
             parts = engine.tables("mesh", surface, layout)
             each = (parts[corner_of(block.core)] for block in layout)
-            write_mesh(_made(root / f"meshes/{stem}.ply"), each, spacing=spacing)
+            write_mesh(_made(root / f"meshes/{stem}.vtp"), each, spacing=spacing)
 
     def _write_for_correction(self, root: Path, stem: str, scan: Scan, inspection: Inspection) -> str:
         """The image goes beside its labels, so that a labelling tool opens the folder and `train` takes it back."""

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -13,13 +13,15 @@ import numpy as np
 from flawlens.blocks import Window, window_shape
 from flawlens.evaluation.comparison import Comparison
 from flawlens.findings import Band, Inspection
-from flawlens.measure.rules.verdicts import Judgement
 from flawlens.report import charts, gallery
 from flawlens.report.maps import Layer
 from flawlens.report.marks import Mark, extent, outlines, singled_out
 from flawlens.report.pictures import css_colour, data_uri, scaled, shrink, shrink_marks, stencil, viewable
 from flawlens.report.rows import FindingRows
 from flawlens.scan import Pixels, Scan
+
+if TYPE_CHECKING:
+    from flawlens.measure.rules.verdicts import Judgement
 
 View = dict[str, Any]
 Reader = Callable[[Window], np.ndarray]
@@ -49,7 +51,7 @@ class Viewer:
         scan: Scan,
         inspection: Inspection,
         comparison: Comparison | None,
-        judgement: Judgement | None,
+        judgement: "Judgement | None",
         rows: FindingRows,
     ) -> View:
         """Besides the pictures: the sizes of all findings by class, and the rows of the largest."""
@@ -71,7 +73,7 @@ class Viewer:
         }
 
     def _pictures(
-        self, scan: Scan, inspection: Inspection, comparison: Comparison | None, judgement: Judgement | None
+        self, scan: Scan, inspection: Inspection, comparison: Comparison | None, judgement: "Judgement | None"
     ) -> View:
         budget = min(PAGE_PIXELS // min(self.image_count, MOST_PICTURES), LARGEST_PICTURE)
         scale = min(1, math.sqrt(budget / math.prod(scan.grid)), LONGEST_SIDE / max(scan.grid))

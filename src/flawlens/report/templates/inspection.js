@@ -6,7 +6,7 @@ const BOX = ["x_min", "y_min", "x_max", "y_max"];
 const TONES = { review: "warning", error: "error", reject: "error", accept: "good" };
 
 const tables = Object.fromEntries(Object.entries(data.tables).map(([name, { keys, headings, rows }]) => [name, {
-  columns: keys.map((key, at) => ({ key, heading: headings[at] })).filter(({ key }) => ![...BOX, "remark"].includes(key)),
+  columns: keys.map((key, at) => ({ key, heading: headings[at] })).filter(({ key }) => ![...BOX, "z_min", "z_max", "remark"].includes(key) && !/^touches_[xyz]/.test(key)),
   rows: rows.map((cells) => {
     const row = Object.fromEntries(keys.map((key, at) => [key, cells[at]]));
     return "image" in row ? Object.assign(row, { index: row.image, image: data.names[row.image] }) : row;
