@@ -84,7 +84,7 @@ def _write(folder: Path, stem: str, image: Simulated) -> dict[str, Any]:
     name = f"images/{stem}.{'png' if fits_png else 'tif'}"
     write_image(folder / name, pixels, spacing=image.spacing, compress=False)  # Noise hardly shrinks.
     write_mask(folder / "masks" / f"{stem}.{'png' if is_image else 'tif'}", image.mask, spacing=image.spacing)
-    entry = {"image": name, "shape": image.mask.shape, "spacing_mm": image.spacing}
+    entry: dict[str, Any] = {"image": name, "shape": image.mask.shape, "spacing_mm": image.spacing}
     if image.background:
         entry |= {"background": image.background, "start": [side.start for side in image.window]}
     return entry | {"flaw_pixels": int(np.count_nonzero(image.mask))}
