@@ -15,7 +15,7 @@ test: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[bench]"
-	$(BIN)/python benchmarks/segmentation.py --data "$(DATA)" --peer "$(PEER)" $(PARTS)
+	$(BIN)/python benchmarks/$(OF).py $(WITH)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

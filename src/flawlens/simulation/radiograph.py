@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
-from flawlens.simulation.fields import smooth_field
+from flawlens.simulation.fields import log_uniform, smooth_field
 
 SHAPE = (512, 512)
 CLASSES = ("background", "gas_pore", "shrinkage", "crack", "inclusion")
@@ -27,6 +27,13 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     faintest: Annotated[float, Field(gt=0)] = 2.5
     clearest: Annotated[float, Field(gt=0)] = 12
 
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        for low, high in (("smallest", "largest"), ("faintest", "clearest")):
+            if getattr(self, low) > getattr(self, high):
+                raise ValueError(f"{low} is above {high}, which is {getattr(self, high):g}. Set both.")
+        return self
+
 
 def add_flaws(rng: np.random.Generator, pixels: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
     """The image with flaws, in its own data type, and their classes. Beyond their blur, no pixel changes."""
@@ -42,14 +49,14 @@ def add_flaws(rng: np.random.Generator, pixels: np.ndarray, settings: Settings) 
     transmission, mask = np.ones(grey.shape, np.float32), np.zeros(grey.shape, np.uint8)
     for _ in range(max(1, rng.poisson(settings.flaws_per_megapixel * grey.size / 1e6))):
         number = 1 + int(rng.choice(len(SHARES), p=SHARES))
-        thickness = _thickness(rng, SHAPES[number - 1], _between(rng, settings.smallest, settings.largest), blur)
+        thickness = _thickness(rng, SHAPES[number - 1], log_uniform(rng, settings.smallest, settings.largest), blur)
         if np.greater(thickness.shape, grey.shape).any():
             continue
         start = rng.integers(np.subtract(grey.shape, thickness.shape) + 1)
         window = tuple(map(slice, start, start + thickness.shape))
         core = thickness > OUTLINE
         noise = 1.25 * float(np.abs(grey[window] - smooth[window]).mean())
-        depth = max(noise, 0.6 * step) * _between(rng, settings.faintest, settings.clearest)
+        depth = max(noise, 0.6 * step) * log_uniform(rng, settings.faintest, settings.clearest)
         behind = smooth[window][core]
         # No void lets through more than the open beam, and nothing shows where the detector is blind.
         if mask[window].any() or behind.max() + depth > smooth.max() or noise <= 0.1 * step:
@@ -99,10 +106,6 @@ def _unsharpness(grey: np.ndarray) -> float:
     ratio = max(slopes[0] / slopes[1], 1.01) ** 2
     # Sobel's own smoothing adds a variance of a half.
     return float(np.clip((9 - ratio) / (ratio - 1) - 0.5, 0.6**2, 2.0**2) ** 0.5)
-
-
-def _between(rng: np.random.Generator, one: float, other: float) -> float:
-    return one * (other / one) ** rng.random()
 
 
 Shape = Callable[[np.random.Generator, np.ndarray, float], np.ndarray]

@@ -15,6 +15,7 @@ from flawlens.training.sampling import Source
 
 PER_IMAGE = 6
 PER_CROP = 3
+ENLARGED_SHARE = 0.2
 LEAST_CLARITY = 3.0
 """A flaw's peak over the unevenness around it. Below this, an edge or a neighbour would be lifted with it."""
 SMOOTHING = 0.9
@@ -45,7 +46,9 @@ class Transplants:
         for index in rng.choice(len(self.flaws), PER_CROP, p=self.chances) if self.flaws else ():
             flaw = self.flaws[index]
             relief = np.rot90(flaw.relief, rng.integers(4))[:: rng.choice([-1, 1])]
-            zoom = np.exp(rng.uniform(-0.25, 0.5) + rng.uniform(-0.15, 0.15, 2))
+            # Large flaws are the rarest in the labels and the worst to miss.
+            growth = rng.uniform(0.5, 1.3) if rng.random() < ENLARGED_SHARE else rng.uniform(-0.25, 0.5)
+            zoom = np.exp(growth + rng.uniform(-0.15, 0.15, 2))
             sides = np.minimum((zoom * relief.shape[:2]).round().astype(int), valid.shape)
             start = rng.integers(valid.shape - sides + 1)
             window = tuple(map(slice, start, start + sides))
