@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 import flawlens
 from flawlens.blocks import blocks, core_size, is_blank
 from flawlens.errors import UsageError
+from flawlens.formats import arrays
 from flawlens.inference import budget, sources
+from flawlens.inference.card import Geometry, Resizing
 from flawlens.inference.engine import Engine
 from flawlens.inference.shrinking import shrunk
 from flawlens.inference.sources import identify
@@ -110,3 +112,21 @@ def test_an_overview_of_a_chunked_scan_is_gathered_in_blocks(tmp_path, monkeypat
     zarr.create_array(tmp_path / "a.zarr", data=VALUES[0], chunks=(32, 32, 32))
     scan = sources.streamable(flawlens.read(tmp_path / "a.zarr"), None, Engine())
     assert np.array_equal(scan.pixels[2::5, 1:130:3, ::4], VALUES[0, 2::5, 1:130:3, ::4])
+
+
+def dark_boxes(batch):
+    _, _, stats, _ = cv2.connectedComponentsWithStats((batch[0, 0] < -0.5).astype(np.uint8))
+    return np.reshape([(y, x, y, x, y + height, x + width, 0.9) for x, y, width, height, _ in stats[1:]], (1, -1, 7))
+
+
+@pytest.mark.parametrize("reduction", [1, 2])
+def test_a_detector_in_blocks_reports_each_flaw_once(dark_model, tmp_path, monkeypatch, reduction):
+    image = np.random.default_rng(0).integers(170, 190, (200, 300), np.uint8)
+    image[np.ix_(np.arange(200) % 22 < 12, np.arange(300) % 26 < 12)] = 20
+    model = flawlens.load(dark_model)
+    changes = {"task": "detect", "geometry": Geometry(stride=4, halo=16), "resizing": Resizing(reduction=reduction)}
+    model = replace(model, card=model.card.model_copy(update=changes), predictor=dark_boxes)
+    whole = model.inspect(Scan(image)).findings
+    monkeypatch.setattr(arrays, "MOST_PIXELS_AT_ONCE", 1000)
+    pieces = model.inspect(Scan(image), engine=Engine(scratch=tmp_path, block_pixels=70**2)).findings
+    assert (sorted(map(repr, pieces)), len(whole)) == (sorted(map(repr, whole)), 120)
