@@ -155,9 +155,7 @@ def workers(model: Any, folder: Path, side: int) -> None:
             elapsed, peak, _ = command_line(model, scan, "--scheduler", cluster.scheduler_address, beside=pids)
         times.append(elapsed)
         speed = 2 * cube.size / elapsed
-        print(
-            f"  {count} single-threaded: {elapsed:.1f} s, {speed / 1e6:.1f} Mvoxel/s, peak {peak:,.0f} MB without the scheduler"
-        )
+        print(f"  {count} single-threaded: {elapsed:.1f} s, {speed / 1e6:.1f} Mvoxel/s, peak {peak:,.0f} MB")
     print(f"  Two workers against one: {times[0] / times[1]:.2f}x (target 1.7x)")
     hours = math.prod(FULL_SCAN) / speed / 3600
     print(f"  PROJECTION for 400 GB, if storage keeps up: {hours:.1f} h on 2 cores, {hours / 32 * 60:.0f} min on 64")
