@@ -26,7 +26,7 @@ HELD_OUT_SERIES = ("C0032", "C0045", "C0054", "C0057", "C0062", "C0065")
 INGREDIENT_STEPS = 600
 INGREDIENTS = {
     "defaults": "",
-    "without local contrast": "local_contrast = false",
+    "with local contrast": "local_contrast = true",
     "without transplanted flaws": "transplant = 0",
     "without balancing by series": "balance = false",
     "with simulated flaws": 'simulate = "radiograph"',
