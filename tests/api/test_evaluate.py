@@ -105,3 +105,14 @@ def test_masks_give_a_probability_of_detection_by_length(dark_model, tmp_path):
     assert results.summary["pod"]["unit"] == "mm" and curve["a50"] == pytest.approx(1, rel=0.2)
     assert curve["a50"] < curve["a90"] < curve["a90_95"] < 3
     assert f"a90/95 {curve['a90_95']:.3g} mm (profile likelihood)" in results.report.read_text()
+
+
+@pytest.mark.parametrize(("trained_on", "named"), [(0, ["images/1.png"]), (9, [])])
+def test_other_views_of_a_part_that_training_saw_are_named(dark_model, data, tmp_path, trained_on, named):
+    (data / "groups.csv").write_text("image,group\n" + "".join(f"images/{n}.png,P{n // 3}\n" for n in range(6)))
+    (tmp_path / "test.txt").write_text("images/1.png\nimages/4.png\n")
+    model = flawlens.load(dark_model)
+    card = model.card.model_copy(update={"data_hashes": {"images/0.png": pixel_hash(Scan(edge(trained_on)[0]))}})
+    summary = flawlens.evaluate(replace(model, card=card), data, listing=tmp_path / "test.txt").summary
+    assert summary["other_views_of_training_parts"] == named
+    assert ["PARTS SEEN IN TRAINING" in warning for warning in summary["warnings"]] == [True] * len(named)

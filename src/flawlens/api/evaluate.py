@@ -11,6 +11,7 @@ from flawlens import formats
 from flawlens.api.batch import Batch
 from flawlens.api.inputs import Job
 from flawlens.api.judging import GivenRules, Judge
+from flawlens.api.seen_parts import parts_trained_on
 from flawlens.console import say
 from flawlens.datasets import Sample, open_dataset
 from flawlens.datasets.problems import counted, some
@@ -80,7 +81,10 @@ def evaluate(
         for s in dataset.samples
     ]
     settings = {"data": source, "list": listing, "labels": labels, "spacing": spacing, "magnification": magnification}
-    assess = partial(_assess, model, thresholds, source, dataset.notes)
+    tested = {job.part for job in jobs if job.part}
+    in_folder = isinstance(data, str | Path) and Path(data).is_dir()
+    seen_parts = parts_trained_on(Path(source), model.card.data_hashes, tested) if tested and in_folder else set()
+    assess = partial(_assess, model, thresholds, source, dataset.notes, seen_parts)
     return Batch(model, jobs, settings, threshold, report=report, judge=judge, assess=assess).run(output)
 
 
@@ -89,6 +93,7 @@ def _assess(
     thresholds: Sequence[float],
     source: str,
     label_notes: list[str],
+    seen_parts: set[str],
     images: list[ImageResult],
     parts: list[Record],
 ) -> dict[str, Any]:
@@ -103,6 +108,8 @@ def _assess(
         summary = summarise(scores, model.classes, groups=groups)
     trained_on = set(model.card.data_hashes.values())
     seen = [image.name for image, _ in scored if image.pixel_hash in trained_on]
+    seen_parts = seen_parts | {image.part for image, _ in scored if image.part and image.pixel_hash in trained_on}
+    other_views = [image.name for image, _ in scored if image.part in seen_parts and image.pixel_hash not in trained_on]
     unscored = {image.name: image.error for image in images if not image.comparison}
 
     basis = f"{counted(len(scored), 'labelled image')} of {source}"
@@ -115,9 +122,15 @@ def _assess(
             f"SEEN IN TRAINING: {len(seen)} of the {counted(len(scored), 'image')} ({some(seen)}). These scores "
             "flatter the model and say little about new parts. Evaluate on images that training never saw."
         )
-    elif trained_on:
+    if other_views:
+        warnings.append(
+            f"PARTS SEEN IN TRAINING: {counted(len(other_views), 'image')} ({some(other_views)}) of parts that "
+            "training saw in other views. A model does far better on those than on new parts. Split the data by part."
+        )
+    if trained_on and not warnings:
         basis += (
-            " No image is pixel for pixel one that training saw; other views of the same parts cannot be recognised."
+            " No image is pixel for pixel one that training saw. Other views of its parts are recognised only where "
+            "this folder's groups.csv names both."
         )
     if unscored:
         warnings.append(f"NOT SCORED: {counted(len(unscored), 'image')} could not be inspected ({some(unscored)}).")
@@ -128,6 +141,7 @@ def _assess(
         "warnings": warnings,
         "label_notes": label_notes,
         "seen_in_training": seen,
+        "other_views_of_training_parts": other_views,
         "unscored": unscored,
     }
 
