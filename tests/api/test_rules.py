@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -79,3 +80,18 @@ def test_a_blank_image_is_never_accepted(dark_model):
 def test_the_review_band_of_a_mask_lies_on_both_sides_of_the_threshold(dark_model, grey, verdict):
     rules = {"review_scores": [0.2, 0.8], "rule": [{"name": "None", "max_count": 0}]}
     assert flawlens.inspect(dark_model, spotted(8, grey), rules=rules).images[0].verdict == verdict
+
+
+def test_a_copy_of_a_view_is_no_second_view(dark_model, parts, tmp_path):
+    (parts / "a2.png").write_bytes((parts / "a1.png").read_bytes())
+    part = flawlens.inspect(dark_model, parts, rules=tmp_path / "rules.toml", spacing="0.1mm").parts[0]
+    assert (part["verdict"], part["reason"]) == ("review", "only 1 of its 2 views are here, not counting copies")
+
+
+@pytest.mark.parametrize(("found", "warned"), [(2, True), (30, False)])
+def test_rules_on_a_model_that_missed_most_flaws_come_with_a_warning(dark_model, capsys, found, warned):
+    model = flawlens.load(dark_model)
+    validation = {"summary": {"classes": {"flaw": {"flaws": 33, "found": found}}}}
+    model = replace(model, card=model.card.model_copy(update={"validation": validation}))
+    flawlens.inspect(model, spotted(0), rules={"rule": [{"name": "None", "max_count": 0}]})
+    assert (f"only {found} of 33" in capsys.readouterr().err) == warned

@@ -1,6 +1,6 @@
 """Apply a user's rules to what a model found, and to what the labels say."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,8 +28,8 @@ class Judge:
         self._model, self._thresholds = model, model.thresholds(threshold)
 
     def describe(self, images: Sequence[str]) -> Record:
-        """For results.json, given the names of the batch. Also tells the user of patterns that fit none."""
-        warnings = self.rules.idle_patterns(images)
+        """For results.json, given the names of the batch. Also tells the user what weakens the verdicts."""
+        warnings = [*self.rules.idle_patterns(images), *self._weaknesses()]
         for warning in warnings:
             say(warning)
         return self.rules.describe() | {"warnings": warnings}
@@ -57,6 +57,15 @@ class Judge:
             if by_labels == "reject" or (by_labels == "accept" and comparison.fully_labelled):
                 record["totals"]["verdict_by_labels"] = by_labels
         return judgement
+
+    def _weaknesses(self) -> Iterator[str]:
+        summary = self._model.card.validation.get("summary") or {}
+        for name, scores in summary.get("classes", {}).items():
+            if scores["found"] < scores["flaws"] / 2:
+                yield (
+                    f"In validation this model found only {scores['found']} of {scores['flaws']} flaws of the class "
+                    f"{name}, so it may accept flawed parts. Count its escapes with `flawlens evaluate --rules`."
+                )
 
     def _band(self, inspection: Inspection, axes: int, engine: Engine) -> list[tuple[float, Callable[[], Flaws]]]:
         """A band that lies to one side of a class's threshold reaches up or down to it."""

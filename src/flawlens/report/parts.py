@@ -34,14 +34,13 @@ def _decided(views: Sequence[ImageResult], needed: int, with_rules: bool) -> Rec
     if not with_rules:
         return {}
     worst = max(views, key=lambda view: SEVERITY.index(view.verdict))
+    # A file that was saved twice, or a detector that gave its last frame again, shows no more of the part.
+    different = len({view.pixel_hash for view in views})
     if worst.verdict != "accept":
         row = {"rule": worst.rule, "reason": worst.error or f"{worst.name}: {worst.reason}"}
-    elif len(views) < needed:
-        row = {
-            "verdict": "review",
-            "rule": TOO_FEW_VIEWS,
-            "reason": f"only {len(views)} of its {needed} views are here",
-        }
+    elif different < needed:
+        reason = f"only {different} of its {needed} views are here" + ", not counting copies" * (different < len(views))
+        row = {"verdict": "review", "rule": TOO_FEW_VIEWS, "reason": reason}
     else:
         met = dict.fromkeys(name for view in views for name in (view.rule or "").split("; "))
         row = {"rule": "; ".join(met), "reason": None}
