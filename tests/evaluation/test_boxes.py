@@ -103,6 +103,14 @@ def test_the_threshold_lies_between_flaws_and_false_calls():
     assert crack == USUAL_THRESHOLD
 
 
+@pytest.mark.parametrize("groups", [["A"] * 30, ["A"] * 26 + list("BCDE")])
+def test_one_part_may_lower_the_threshold_but_hardly_raise_it(groups):
+    clear = [([call(0.9, 0, 0), call(0.6, 50, 50)], [flaw(0, 0)])] * 30
+    faint = [([call(0.2, 0, 0)], [flaw(0, 0)])] * 30
+    assert USUAL_THRESHOLD < choose_box_thresholds(scored(clear), 3, groups)[0] < 0.45
+    assert choose_box_thresholds(scored(faint), 3, groups)[0] < 0.2
+
+
 def test_the_threshold_takes_a_false_call_for_a_flaw():
     images = [([call(0.8, 0, 0), call(0.2, 20, 20), call(0.25, 50, 50)], [flaw(0, 0), flaw(20, 20)])] * 30
     assert choose_box_thresholds(scored(images), 3)[0] <= 0.2

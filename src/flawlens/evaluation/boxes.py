@@ -13,17 +13,23 @@ __all__ = ["BoxScore", "choose_box_thresholds", "score_boxes", "summarise_boxes"
 
 THRESHOLDS = np.arange(2, 100) / 100
 USUAL_THRESHOLD = 0.3
+TRUSTED_GROUPS = 5
 MISS_WEIGHT = 4
 """F2: a missed flaw weighs as much as four false calls."""
 
 
-def choose_box_thresholds(scores: Sequence[BoxScore], class_count: int) -> tuple[float, ...]:
+def choose_box_thresholds(
+    scores: Sequence[BoxScore], class_count: int, groups: Sequence[str] | None = None
+) -> tuple[float, ...]:
     """Per class, the mean of the thresholds, each weighted by how nearly it gives the best F2.
 
     The weights fall off over half the standard error of F2, so the choice is the middle of a plateau and not a spike
     that one flaw made. A class with few flaws, or none that was found, stays at or near `USUAL_THRESHOLD`.
+
+    Flaws on one part score alike, and those on the next may score lower and be missed. So a rise above the usual
+    threshold counts in full only when the flaws found lie on several `groups`, or else images.
     """
-    chosen = []
+    chosen, group_of = [], draw_groups(groups, len(scores))[1]
     for number in range(class_count - 1):
         matchings = [score.matchings[number] for score in scores]
         flaws, (found, false) = sum(len(matching.flaws) for matching in matchings), _tallies(matchings)
@@ -34,7 +40,11 @@ def choose_box_thresholds(scores: Sequence[BoxScore], class_count: int) -> tuple
         error = np.sqrt(f2.max() * (1 - f2.max()) / flaws + 1 / (4 * flaws) ** 2)
         weights = np.exp(-0.5 * ((f2.max() - f2) / min(error / 2, f2.max() / 4)) ** 2)
         weights *= np.exp(-0.5 * ((THRESHOLDS - USUAL_THRESHOLD) / 0.2) ** 2 / flaws**0.5) * (THRESHOLDS >= 0.05)
-        chosen.append(round(float(np.average(THRESHOLDS, weights=weights)), 2))
+        best = float(np.average(THRESHOLDS, weights=weights))
+        by_group = np.bincount(group_of, [(~matching.missed(best)).sum() for matching in matchings])
+        # Kish's effective number: a group that holds nearly all the flaws counts as one, whatever the others add.
+        trust = min(by_group.sum() ** 2 / max((by_group**2).sum(), 1) / TRUSTED_GROUPS, 1)
+        chosen.append(round(min(best, USUAL_THRESHOLD + float(trust) * max(best - USUAL_THRESHOLD, 0)), 2))
     return tuple(chosen)
 
 
