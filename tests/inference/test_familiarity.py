@@ -5,6 +5,7 @@ import pytest
 from specimens import QUICK, spotted
 
 import flawlens
+from flawlens.inference.likeness import learn_likeness
 from flawlens.scan import Scan
 
 
@@ -49,3 +50,9 @@ def test_a_trained_model_doubts_a_half_blank_frame_and_no_image_of_its_own_kind(
     assert not trained.inspect(Scan(image)).doubts
     image[48:] = 130
     assert trained.inspect(Scan(image)).doubts == ("a part of the frame is blank",)
+
+
+def test_an_image_too_small_for_a_signature_is_doubted(dark_model):
+    image = layered(0)[0]
+    model = with_card(dark_model, likeness=learn_likeness([Scan(image)]))
+    assert "too small" in model.inspect(Scan(image[20:44])).doubts[0]

@@ -99,3 +99,16 @@ def test_wood_is_unlike_castings_and_unseen_series_are_not(real_data):
     assert unseen
     assert not any(list(learnt.doubts(signature(scan))) for scan in unseen)
     assert list(learnt.doubts(signature(flawlens.read(real_data / "wood/train/images/100000000.jpg"))))
+
+
+def test_a_black_border_in_training_does_not_make_a_burnt_out_part_familiar():
+    outside = np.hypot(X - 128, Y - 96) > 85
+    collimated = learn_likeness([Scan(casting(seed) * ~outside) for seed in range(12)])
+    assert not doubts(collimated, casting(20) * ~outside)
+    assert "white" in doubts(collimated, np.where(outside, 255, casting(20)))[0]
+
+
+def test_much_air_in_training_does_not_make_a_nearly_white_frame_familiar():
+    radius = np.hypot(X - 128, Y - 96)
+    airy = learn_likeness([Scan(np.where(radius > 85, 255, casting(seed))) for seed in range(12)])
+    assert "saturated" in doubts(airy, np.where(radius > 53, 255, casting(20)))[0]

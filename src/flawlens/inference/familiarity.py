@@ -26,6 +26,8 @@ def doubts_about(
     if card.likeness and (traits := signature(scan)):
         # One fault upsets several traits, and the first names it best.
         yield from islice(card.likeness.doubts(traits), 1)
+    elif card.likeness and len(scan.grid) == 2:
+        yield "the image is too small to be compared with the training images"
     if spacing and card.spacing_range_mm:
         finest, coarsest = card.spacing_range_mm
         if min(spacing) < finest / SPACING_TOLERANCE:

@@ -30,7 +30,10 @@ class Limit(NamedTuple):
 
 LIMITS = (
     Limit("dropout", 0.15, "a part of the frame is blank"),
-    Limit("clipped", 0.25, "far more of the image is saturated than in training", always=0.95),
+    Limit("clipped", 0.25, "far more of the image is saturated than in training", always=0.8),
+    # A black border in training is no reason to expect a burnt-out part, nor is white air to expect a black one.
+    Limit("white", 0.25, "far more of the image is saturated white than in training"),
+    Limit("black", 0.25, "far more of the image is saturated black than in training"),
     Limit("flat", 0.25, "far more of the image is blank than in training", always=0.95),
     Limit("colour", 0.12, "the image is far more colourful than the training images"),
     Limit("colour", -0.12, "the image is far less colourful than the training images"),

@@ -30,9 +30,12 @@ def signature(scan: Scan) -> dict[str, float] | None:
     patches = sample if scan.channels == 1 else sample @ LUMINANCE if scan.channels == 3 else sample.mean(-1)
     mosaic = patches.reshape(len(tops), len(lefts), PATCH, PATCH).swapaxes(1, 2).reshape(len(tops) * PATCH, -1)
     flat = np.ptp(patches, axis=(1, 2)) == 0
+    black, white = patches == patches.min(), patches == patches.max()
     traits = {
         "flat": flat.mean(),
-        "clipped": np.mean((patches == patches.min()) | (patches == patches.max())),
+        "clipped": np.mean(black | white),
+        "black": black.mean(),
+        "white": white.mean(),
         "dropout": max(_dropout(mosaic), _dropout(mosaic.T)),
         "colour": np.median(_saturation(sample[:, ::4, ::4])) if scan.channels == 3 else 0,
     }
