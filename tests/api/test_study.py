@@ -1,5 +1,6 @@
 import csv
 import json
+from types import SimpleNamespace
 
 import pytest
 from specimens import QUICK, write_spotted
@@ -16,9 +17,10 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture
-def jobs(monkeypatch, trained, tmp_path):
-    """The jobs that were run. A finished model stands in for each, unless the job is meant to go wrong."""
+def jobs(monkeypatch):
+    """The jobs that were run. Each gets the same score without training, unless it is meant to go wrong."""
     jobs = []
+    validation = {"summary": {"mean_iou": 0.8, "pixel_accuracy": 0.99, "intervals": {}}, "steps": [3]}
 
     def train_job(job, folder, **options):
         jobs.append(job)
@@ -28,7 +30,7 @@ def jobs(monkeypatch, trained, tmp_path):
             raise KeyboardInterrupt
         folder.mkdir(parents=True)
         (folder / "training.html").touch()
-        return trained
+        return SimpleNamespace(card=SimpleNamespace(validation=validation))
 
     monkeypatch.setattr(study_runs, "train_job", train_job)
     return jobs
