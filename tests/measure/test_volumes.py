@@ -1,4 +1,5 @@
 import io
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -98,6 +99,35 @@ def test_aperture_and_orientation_of_a_slab(width, dip, azimuth):
     assert [found["aperture_mean_px"], found["aperture_median_px"]] == pytest.approx([width] * 2, abs=0.5)
     assert found["aperture_max_px"] < width + 1.5
     assert [found["dip_deg"], found["azimuth_deg"]] == pytest.approx([dip, azimuth], abs=0.5)
+
+
+@pytest.mark.parametrize("slices", [3, 10, 24])
+@pytest.mark.parametrize("axis", [0, 2])
+def test_a_few_slices_of_a_winding_crack_give_its_dip(slices, axis):
+    z, y, x = np.ogrid[:slices, :120, :90]
+    mask = (abs(x - 35 - z * np.tan(np.radians(30)) - 10 * np.cos((y - 59.5) * np.pi / 30)) < 2.5).view(np.uint8)
+    assert only(mask.swapaxes(0, axis))["dip_deg"] == pytest.approx(30 if axis else 60, abs=3)
+
+
+def test_a_winding_crack_that_lies_along_a_few_slices_is_level():
+    z, y, x = np.ogrid[:16, :60, :240]
+    mask = abs(z - 7.5 - 7 * np.cos((x - 119.5) * np.pi / 30) * np.cos((y - 29.5) * np.pi / 30)) < 1.5
+    found = only(mask.view(np.uint8))
+    assert found["spans_z"] and found["dip_deg"] < 1
+
+
+def test_one_slice_gives_no_dip():
+    assert np.isnan(only(slab((1, 40, 40), 3, normal_of(60, 30)) | slab((1, 40, 40), 3, normal_of(60, 120)))["dip_deg"])
+
+
+def test_a_long_thin_block_takes_no_more_memory_than_its_voxels_call_for():
+    mask = slab((2000, 12, 12), 3, normal_of(90, 0))
+    only(mask[:20])
+    tracemalloc.start()
+    found = measure_volume(mask, spacing=None, block_size=2000).findings[0].measures
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found["aperture_mean_px"] == pytest.approx(3, abs=0.5) and peak < 60 * mask.size + 2**24
 
 
 def test_aperture_of_a_slab_200_wide():

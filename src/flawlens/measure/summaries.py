@@ -59,7 +59,7 @@ def summarise_block(
 
     rows, count, pitch = pieces.rows, len(pieces), voxel_size(spacing)[0]
     surroundings = surroundings_by_class(mask, pieces, pitch)
-    surface_and_euler, (moments, central_moments) = np.zeros((count, 2)), np.zeros((2, count, 10))
+    surface_and_euler, (moments, central_moments) = np.zeros((count, 4)), np.zeros((2, count, 10))
     for class_number, around in surroundings.items():
         own = rows[pieces.class_number[rows.piece] == class_number]
         voxel_sums.add_surfaces(around, pitch.prod() / pitch, own.first, own.length, own.piece, surface_and_euler)

@@ -8,14 +8,13 @@ import numpy as np
 
 from flawlens.findings import Finding
 from flawlens.measure.apertures import STEPS, voxel_size
+from flawlens.measure.orientation import dip_and_azimuth
 from flawlens.measure.pieces import tally
 from flawlens.measure.runs import group_starts
 from flawlens.measure.summaries import Summary
 from flawlens.units import Spacing
 
 ROWS_AT_ONCE = 4096
-MIN_FLATNESS = 1.5
-"""A mid-surface has an orientation when it spreads this much further in two directions than in the third."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,26 +87,27 @@ def _decimal(values: np.ndarray, factor: float) -> np.ndarray:
     return np.rint(values * scale) / scale
 
 
-def measure_flaws(flaws: Summary, pitch: np.ndarray) -> Summary:
+def measure_flaws(flaws: Summary, grid: tuple[int, ...], pitch: np.ndarray) -> Summary:
     """A row per flaw, from a summary whose pieces are whole flaws. Lengths are in the finest voxel size."""
     from flawlens.measure.voxel_sums import AREA_STEPS
 
-    voxels = flaws["moments"][:, 0]
+    voxels, surfaces = flaws["moments"][:, 0], flaws["surface_and_euler"][:, :3]
     centre, spread = _centre_and_spread(flaws["moments"], flaws["start"], pitch)
     apertures, measured = _aperture_statistics(flaws["apertures"], len(voxels))
+    middle = _centre_and_spread(flaws["central_moments"], flaws["start"], pitch)[1]
     single: Summary = {
-        "surface": flaws["surface_and_euler"][:, 0] / AREA_STEPS,
+        "surface": surfaces.sum(axis=1) / AREA_STEPS,
         "apertures": apertures,
         "measured": measured / voxels,
         "sides": np.sqrt(12 * np.linalg.eigvalsh(spread + np.diag(pitch**2 / 12))[:, :0:-1]),
-        "angles": _dip_and_azimuth(_centre_and_spread(flaws["central_moments"], flaws["start"], pitch)[1]),
+        "angles": dip_and_azimuth(middle, surfaces, flaws["stop"] - flaws["start"] == grid),
         "centre": centre,
     }
     return {
         **{name: flaws[name] for name in ("class_number", "first_voxel", "start", "stop")},
         **{name: column.astype(np.float32) for name, column in single.items()},
         "voxels": voxels.astype(np.int64),
-        "euler": flaws["surface_and_euler"][:, 1].astype(np.int32),
+        "euler": flaws["surface_and_euler"][:, 3].astype(np.int32),
         "score": flaws["evidence"] / (255 * voxels),
     }
 
@@ -121,16 +121,6 @@ def _centre_and_spread(moments: np.ndarray, corner: np.ndarray, pitch: np.ndarra
     mean = near / np.maximum(count, 1)
     spread = squares / np.maximum(count, 1)[:, None] - mean[:, :, None] * mean[:, None]
     return corner + mean, spread * np.outer(pitch, pitch)
-
-
-def _dip_and_azimuth(spread: np.ndarray) -> np.ndarray:
-    variances, axes = np.linalg.eigh(spread)
-    normal = axes[:, :, 0].round(6)
-    z, y, x = (normal * np.where(normal[:, :1] < 0, -1, 1) + 0).T
-    dip = np.degrees(np.arctan2(np.hypot(y, x), z))
-    azimuth = np.degrees(np.arctan2(0 - y, x)).round(2) % np.where(z == 0, 180, 360)
-    flat = variances[:, 1] > MIN_FLATNESS**2 * variances[:, 0] + 1e-6
-    return np.where(flat[:, None], np.column_stack([dip, azimuth]), np.nan)
 
 
 def _aperture_statistics(table: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

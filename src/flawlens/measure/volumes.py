@@ -132,7 +132,7 @@ class _Merge:
 
     def add(self, flaws: Summary) -> None:
         self.paint(flaws["cells"])
-        for name, column in measure_flaws(flaws, voxel_size(self._spacing)[0]).items():
+        for name, column in measure_flaws(flaws, self._grid, voxel_size(self._spacing)[0]).items():
             self._columns.setdefault(name, []).append(column)
         flaw, steps, voxels = flaws["apertures"].T
         for number in np.unique(flaws["class_number"][flaw]).tolist():
@@ -152,7 +152,7 @@ class _Merge:
 
 
 def _no_pieces() -> Summary:
-    widths = {"surface_and_euler": 2, "moments": 10, "central_moments": 10, "start": 3, "stop": 3}
+    widths = {"surface_and_euler": 4, "moments": 10, "central_moments": 10, "start": 3, "stop": 3}
     widths |= {"apertures": 3, "cells": 3, "ports": 2}
     empty = {name: np.empty((0, widths[name]) if name in widths else 0, np.uint8) for name in (*PER_PIECE, *LISTS)}
     return empty | {name: empty[name].astype(np.int64) for name in ("apertures", "ports")}

@@ -36,8 +36,8 @@ def _seven(bits: np.ndarray, z: int, y: int, x: int) -> np.int64:
 
 
 @inlined
-def _surface(around: Surroundings, face: np.ndarray, z: int, y: int, x: int, empty: np.ndarray) -> float:
-    """A voxel's open faces, each times the cosine between it and the surface, which takes the steps out of a slope.
+def _surface(around: Surroundings, face: np.ndarray, z: int, y: int, x: int, empty: np.ndarray) -> tuple:
+    """A voxel's open faces per axis, times their cosine with the surface, which takes the steps out of a slope.
 
     The cosines come from the numbers of open faces per axis within two voxels. The scan's border is no surface.
     """
@@ -55,17 +55,22 @@ def _surface(around: Surroundings, face: np.ndarray, z: int, y: int, x: int, emp
                 along_z += SET_BITS[flaw & empty[i - 1, j]] + SET_BITS[flaw & empty[i + 1, j]]
                 along_y += SET_BITS[flaw & empty[i, j - 1]] + SET_BITS[flaw & empty[i, j + 1]]
                 along_x += SET_BITS[flaw & empty[i, j] << 1] + SET_BITS[flaw & empty[i, j] >> 1]
-    own = along_z * face[0] ** 2 * ((empty[2, 3] >> 3 & 1) + (empty[4, 3] >> 3 & 1))
-    own += along_y * face[1] ** 2 * ((empty[3, 2] >> 3 & 1) + (empty[3, 4] >> 3 & 1))
-    own += along_x * face[2] ** 2 * SET_BITS[empty[3, 3] & 0b0010100]
-    return own / max(math.sqrt((along_z * face[0]) ** 2 + (along_y * face[1]) ** 2 + (along_x * face[2]) ** 2), 1)
+    whole = max(math.sqrt((along_z * face[0]) ** 2 + (along_y * face[1]) ** 2 + (along_x * face[2]) ** 2), 1)
+    return (
+        along_z * face[0] ** 2 / whole * ((empty[2, 3] >> 3 & 1) + (empty[4, 3] >> 3 & 1)),
+        along_y * face[1] ** 2 / whole * ((empty[3, 2] >> 3 & 1) + (empty[3, 4] >> 3 & 1)),
+        along_x * face[2] ** 2 / whole * SET_BITS[empty[3, 3] & 0b0010100],
+    )
 
 
 @kernel
 def add_surfaces(
     around: Surroundings, face: np.ndarray, first: np.ndarray, length: np.ndarray, piece: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Add to `sums[piece]` the surface, in `AREA_STEPS` per unit of `face` (area per axis), and the Euler number."""
+    """Add to `sums[piece]` the surface that faces along z, y and x, and the Euler number.
+
+    The surface is in `AREA_STEPS` per unit of `face`, the area of a voxel's face across each axis.
+    """
     bits, origin, empty = around.bits, around.origin, np.empty((7, 7), np.int64)
     for row in range(len(first)):
         z, y, start = first[row, 0] - origin[0], first[row, 1] - origin[1], first[row, 2] - origin[2]
@@ -73,10 +78,11 @@ def add_surfaces(
             earlier = np.int64(0)
             for line in range(5):
                 earlier |= (_seven(bits, z + line // 3 - 1, y + line % 3 - 1, x) >> 2 & 7) << 3 * line
-            sums[piece[row], 1] += EULER_TERMS[earlier & 8191]
+            sums[piece[row], 3] += EULER_TERMS[earlier & 8191]
             six = 1 << 4 | 1 << 10 | 1 << 12 | 1 << 14
             if earlier & six != six or not _seven(bits, z + 1, y, x) & _seven(bits, z, y + 1, x) & 8:
-                sums[piece[row], 0] += np.rint(AREA_STEPS * _surface(around, face, z, y, x, empty))
+                for axis, area in enumerate(_surface(around, face, z, y, x, empty)):
+                    sums[piece[row], axis] += np.rint(AREA_STEPS * area)
 
 
 @kernel
