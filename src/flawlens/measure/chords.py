@@ -85,6 +85,18 @@ def _from_all_chords(lengths: np.ndarray, shortest_cut: float) -> float:
 
 
 @kernel
+def _lines_through(first: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The corner and size of the box of some rows, and where the numbers of its lines along z, y and x begin."""
+    corner, stop = first[0].copy(), first[0].copy()
+    for row in range(len(first)):
+        for axis in range(3):
+            corner[axis] = min(corner[axis], first[row, axis])
+            stop[axis] = max(stop[axis], first[row, axis] + (length[row] if axis == 2 else 1))
+    size = stop - corner
+    return corner, size, np.array([0, size[1] * size[2], size[2] * size[0], size[0] * size[1]]).cumsum()
+
+
+@kernel
 def measure_chords(
     around: Surroundings,
     pitch: np.ndarray,
@@ -100,15 +112,10 @@ def measure_chords(
     Row i begins at voxel `first[i]` of the scan, and at `offset[i]` in `aperture` and `central`. The aperture is 0
     where it cannot be measured; `central` marks the voxels of the mid-surface.
     """
-    corner, size = first[0].copy(), 1
-    for row in range(len(first)):
-        for axis in range(3):
-            corner[axis] = min(corner[axis], first[row, axis])
-    for row in range(len(first)):
-        for axis in range(3):
-            size = max(size, first[row, axis] - corner[axis] + (length[row] if axis == 2 else 1))
+    corner, size, first_line = _lines_through(first, length)
     # The latest chord in each line: start, stop and aperture.
-    latest = np.zeros((3, size, size, 3), np.float32)
+    latest = np.zeros((first_line[3], 3), np.float32)
+    lines = np.empty(3, np.int64)
     place, lengths = np.empty(3, np.int64), np.empty(3)
     for row in range(len(first)):
         for axis in range(3):
@@ -124,11 +131,12 @@ def measure_chords(
                 along, u, v = place[axis], place[next_axis], place[last_axis]
                 i = u + around.origin[next_axis] - corner[next_axis]
                 j = v + around.origin[last_axis] - corner[last_axis]
-                start, stop = int(latest[axis, i, j, 0]), int(latest[axis, i, j, 1])
+                line = lines[axis] = first_line[axis] + i * size[last_axis] + j
+                start, stop = int(latest[line, 0]), int(latest[line, 1])
                 fresh = along >= stop
                 if fresh:
                     start, stop = _ends(around.bits, axis, along, u, v, around.low[axis], around.high[axis])
-                    latest[axis, i, j, 0], latest[axis, i, j, 1] = start, stop
+                    latest[line, 0], latest[line, 1] = start, stop
                 lengths[axis] = np.inf
                 if stop - start > reach[axis]:
                     continue
@@ -137,16 +145,14 @@ def measure_chords(
                     shortest_cut = min(shortest_cut, chord)
                     continue
                 if fresh:
-                    latest[axis, i, j, 2] = _across(around, pitch, axis, start, stop, u, v)
-                lengths[axis], width = chord, latest[axis, i, j, 2]
+                    latest[line, 2] = _across(around, pitch, axis, start, stop, u, v)
+                lengths[axis], width = chord, latest[line, 2]
                 if (width > 0 and not found) or (chord < shortest and (width > 0 or not found)):
                     found, shortest, middle = width, chord, abs(2 * along + 1 - start - stop) <= 1
             for axis in range(0 if found else 3):
                 next_axis, last_axis = (axis + 1) % 3, (axis + 2) % 3
                 u, v, half = place[next_axis], place[last_axis], reach[axis] // 2
-                i = u + around.origin[next_axis] - corner[next_axis]
-                j = v + around.origin[last_axis] - corner[last_axis]
-                start, stop = int(latest[axis, i, j, 0]), int(latest[axis, i, j, 1])
+                start, stop = int(latest[lines[axis], 0]), int(latest[lines[axis], 1])
                 if stop - start > reach[axis] and not thick:
                     deep = min(max(place[axis], start + half), stop - 1 - half)
                     thick = _has_room(around, pitch, axis, deep, u, v, reach[axis] * pitch[axis] / 4)
