@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
+import numpy as np
+
 from flawlens.errors import UsageError
 
 Spacing = tuple[float, ...]
@@ -103,3 +105,8 @@ def _parse_lengths(text: str) -> list[float]:
             raise UsageError(f"The spacing {text!r} has the unknown unit {unit!r}. Use nm, um, mm, cm, m or in.")
         lengths.append(length)
     return lengths[::-1]
+
+
+def elongations(spacing: Sequence[float] | None, axes: int) -> np.ndarray:
+    """The length of a voxel along each axis, in units of its shortest."""
+    return np.ones(axes) if spacing is None else np.divide(spacing, min(spacing), dtype=float)

@@ -6,6 +6,7 @@ import pytest
 import flawlens
 from flawlens.datasets import open_dataset
 from flawlens.errors import UsageError
+from flawlens.filters import overview
 from flawlens.formats.masks import write_image
 from flawlens.scan import Scan
 from flawlens.simulation.glass import glass_edge
@@ -113,7 +114,7 @@ def test_pieces_of_one_background_are_one_group_and_keep_its_spacing(cli, tmp_pa
 
 @pytest.mark.parametrize("shape", [(32, 32, 32), (40, 48)])
 def test_a_large_background_is_never_read_whole(tmp_path, monkeypatch, shape):
-    monkeypatch.setattr("flawlens.filters.overview.VOXELS_PER_READ", 100_000)
+    monkeypatch.setitem(overview.MOST_CELLS, 3, 100_000)
     volume, sizes = sound_volume((600, 48, 48)), []
 
     class Watched:

@@ -42,6 +42,7 @@ def test_levels(density, dtype, air, contrast):
     assert levels.air == pytest.approx(air, abs=0.08 * contrast)
     assert levels.material == pytest.approx(air + contrast, abs=0.08 * contrast)
     assert levels.noise == pytest.approx(0.05 * contrast, rel=0.3)
+    assert not levels.air_is_guessed
 
 
 @pytest.mark.parametrize("fill", [-3, 0.8, 5, np.nan])
@@ -62,7 +63,8 @@ def test_air_that_is_clipped_to_zero_is_still_air(cracked):
 def test_without_any_air_all_is_specimen_and_noise_is_no_contrast():
     pixels = scanned(1.0 * EVERYWHERE)
     assert inside(pixels).all()
-    assert find_specimen(pixels).levels.contrast > 0.2
+    levels = find_specimen(pixels).levels
+    assert levels.contrast > 0.2 and levels.air_is_guessed
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
@@ -103,9 +105,8 @@ def test_the_air_beside_a_waist_is_out():
     assert not found[~body].any() and found[(np.abs(X) < 9) & (np.abs(Y) < 15)].all()
 
 
-def test_a_reduced_overview_is_read_in_parts_and_blocks_equal_the_whole(monkeypatch):
+def test_blocks_of_a_reduced_overview_equal_the_whole(monkeypatch):
     monkeypatch.setitem(overview.MOST_CELLS, 3, 24**3)
-    monkeypatch.setattr(overview, "VOXELS_PER_READ", 1)
     pixels = scanned(CYLINDER)[:, :62]
     specimen, whole = find_specimen(pixels), inside(pixels)
     assert specimen.steps == (3, 3, 3)

@@ -16,11 +16,15 @@ LEAST_CONTRAST_TO_NOISE = 5
 
 @dataclass(frozen=True)
 class GreyLevels:
-    """In the scan's own grey units. `noise` is the standard deviation of a voxel within the material."""
+    """In the scan's own grey units. `noise` is the standard deviation of a voxel within the material.
+
+    `air_is_guessed` when nothing is darker than the noise explains, as in a scan that missed the specimen.
+    """
 
     air: float
     material: float
     noise: float
+    air_is_guessed: bool = False
 
     @property
     def contrast(self) -> float:
@@ -45,15 +49,18 @@ def find_levels(pixels: Pixels, overview: Overview) -> GreyLevels:
     noise = _noise(pixels, overview, measured & (overview.smooth >= threshold))
 
     deep = shrunk(np.maximum(overview.smooth, overview.samples) < threshold) & measured
+    is_guessed = False
     if deep.sum() >= 30:
         air = float(np.percentile(overview.smooth[deep], 5))
     elif (filling := overview.samples[~measured]).size and np.median(filling) < threshold:
         air = float(np.median(filling))  # Outside air that was clipped to one value
     else:  # Pores are too small to survive smoothing, if there are any.
-        air = min(float(np.quantile(samples, 1e-4)) + noise, material - LEAST_CONTRAST_TO_NOISE * noise)
+        darkest_pores = float(np.quantile(samples, 1e-4))
+        air = min(darkest_pores + noise, material - LEAST_CONTRAST_TO_NOISE * noise)
+        is_guessed = darkest_pores > material - LEAST_CONTRAST_TO_NOISE * noise
     if material - air <= 1e-3 * np.ptp(samples) or air >= material:  # A drawing: free of noise, and nearly of air.
         air = min(float(overview.samples.min()), material - float(np.ptp(overview.samples)) / 2)
-    return GreyLevels(air, material, noise)
+    return GreyLevels(air, material, noise, is_guessed)
 
 
 def _bright_bulk(overview: Overview, smooth: np.ndarray) -> float:

@@ -10,9 +10,9 @@ from scipy import ndimage
 from flawlens.errors import ImageError
 from flawlens.filters.morphology import grown, hull
 from flawlens.scan import Pixels
+from flawlens.units import elongations
 
 MOST_CELLS = {2: 512**2, 3: 128**3}
-VOXELS_PER_READ = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +32,12 @@ class Overview:
 
 def read_overview(pixels: Pixels, spacing: Sequence[float] | None) -> Overview:
     shape = np.array(pixels.shape)
-    voxel = np.ones(len(shape)) if spacing is None else np.divide(spacing, min(spacing))
+    voxel = elongations(spacing, len(shape))
     steps, side = np.ones(len(shape), int), 1.0
     while math.prod(-(-shape // steps)) > MOST_CELLS[len(shape)]:
         side *= 1.05
         steps = np.clip(np.round(side / voxel), 1, shape).astype(int)
-    first, *others = (slice(int(step - 1) // 2, None, int(step)) for step in steps)
-    # A lazy scan reads all that lies between the planes asked for, so large planes are read one by one.
-    stride = first.step * max(1, VOXELS_PER_READ // (first.step * math.prod(pixels.shape[1:])))
-    parts = (slice(start, start + stride, first.step) for start in range(first.start, pixels.shape[0], stride))
-    samples = np.concatenate([np.array(pixels[(part, *others)], np.float32) for part in parts])
+    samples = np.array(pixels[tuple(slice((step - 1) // 2, None, step) for step in steps.tolist())], np.float32)
 
     finite = np.isfinite(samples)
     if not finite.any():

@@ -8,7 +8,7 @@ from flawlens.blocks import Window, window_shape
 from flawlens.measure.pieces import Pieces, Rows, find_pieces
 from flawlens.measure.surroundings import Surroundings, read_surroundings
 from flawlens.scan import Pixels
-from flawlens.units import Spacing
+from flawlens.units import Spacing, elongations
 
 STEPS = 16
 """Apertures are whole numbers of steps, this many to the finest voxel size. 0 means that it could not be measured."""
@@ -48,8 +48,7 @@ class Distribution:
 
 def voxel_size(spacing: Spacing | None) -> tuple[np.ndarray, float, str]:
     """The sides of a voxel over its finest side, that finest side, and its unit."""
-    sides = np.array(spacing or (1, 1, 1), float)
-    return (sides / sides.min()).round(9), float(sides.min()), "mm" if spacing else "px"
+    return elongations(spacing, 3).round(9), float(min(spacing or [1])), "mm" if spacing else "px"
 
 
 def nearby(mask: Pixels, class_number: int, rows: Rows, pitch: np.ndarray, reach: int = REACHES[0]) -> Surroundings:

@@ -17,12 +17,12 @@ from flawlens.simulation.fields import (
     filtered,
     gaussian_taps,
     log_uniform,
-    relative_voxel,
     smooth_curve,
     smooth_field,
 )
 from flawlens.simulation.mixing import Batch
 from flawlens.simulation.ranges import Chance, ordered
+from flawlens.units import elongations
 
 
 class Mix(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -47,7 +47,7 @@ def concrete(
     taps = tuple(map(gaussian_taps, (spread * rng.uniform(0.4, 1.1), spread, spread)[-len(shape) :]))
     with ThreadPoolExecutor(1) as beside:
         speckle = beside.submit(correlated_noise, rng.spawn(1)[0], shape, taps)
-        grey, inside = _specimen(rng, shape, mix, relative_voxel(voxel, len(shape)))
+        grey, inside = _specimen(rng, shape, mix, elongations(voxel, len(shape)))
         grey = filtered(grey, [gaussian_taps(blur)] * len(shape))
     rings = rng.uniform(0.2, 0.7) * min(noise, 0.08) * _rings(rng, shape[-2:]) if rng.random() < 0.3 else 0
     for plane, grains in zip(as_volume(grey), as_volume(speckle.result()), strict=True):

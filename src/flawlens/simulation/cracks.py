@@ -8,9 +8,10 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from flawlens.simulation import surfaces
-from flawlens.simulation.fields import directions, log_uniform, relative_voxel, waves
+from flawlens.simulation.fields import directions, log_uniform, waves
 from flawlens.simulation.surfaces import Discs
 from flawlens.simulation.widening import CLOSED, GRAIN_SIZES, MARGIN, WIDENING, Crack, Sheet, widened
+from flawlens.units import elongations
 
 MODELS = ("brownian", *surfaces.GENERATORS)
 
@@ -62,7 +63,7 @@ def crack(
         The share of the width that is made of the cells of a fine Voronoi diagram.
     """
     axes = len(shape)
-    sizes = relative_voxel(voxel, axes)
+    sizes = elongations(voxel, axes)
     box = (np.array(shape) - 1) * sizes
     extent = float(box.max())
     origin = box * rng.uniform(0.3, 0.7, axes) if through is None else np.multiply(through, sizes)

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, model_validator
 
 from flawlens.simulation.concrete import Mix
-from flawlens.simulation.fields import relative_voxel
 from flawlens.simulation.ranges import Chance, ordered
+from flawlens.units import elongations
 
 LONGEST = {2: 20_000, 3: 1200}
 """Of a side, in voxels of the finest axis: a surface is held in memory whole."""
@@ -53,7 +53,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 def obstacle(settings: Settings, shape: tuple[int, ...], voxel: Voxel) -> str | None:
     """Why these settings cannot be simulated at this shape."""
-    axes, sizes = len(shape), relative_voxel(voxel, len(shape))
+    axes, sizes = len(shape), elongations(voxel, len(shape))
     longest = float((sizes * shape).max())
     widest = settings.width[1] + settings.growth[1] * max(shape)
     if sizes.max() > MOST_ELONGATED:

@@ -73,8 +73,3 @@ def _enlarged(knots: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 @cache
 def _normal_quantiles() -> np.ndarray:
     return ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
-
-
-def relative_voxel(voxel: Sequence[float] | None, axes: int) -> np.ndarray:
-    """The voxel's size per axis, in units of its finest side."""
-    return np.ones(axes) if voxel is None else np.divide(voxel, min(voxel), dtype=float)
