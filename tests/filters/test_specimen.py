@@ -53,6 +53,11 @@ def test_the_filling_outside_the_reconstruction_circle_is_neither_air_nor_materi
     assert found[CORE].all() and not found[~CYLINDER].any()
 
 
+def test_in_a_circle_full_of_material_small_pores_give_the_air_and_the_corners_do_not():
+    pores = np.random.default_rng(1).random(RADIUS.shape) < 0.01
+    assert find_specimen(np.where(RADIUS < 32, scanned(1.0 * ~pores), -2)).levels.air == pytest.approx(0, abs=0.1)
+
+
 @pytest.mark.parametrize("cracked", [False, True])
 def test_air_that_is_clipped_to_zero_is_still_air(cracked):
     pixels = scanned(CYLINDER) * (CYLINDER & ~(cracked & (Z == 0.5)))

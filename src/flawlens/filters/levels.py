@@ -12,6 +12,8 @@ from flawlens.scan import Pixels
 NOISE_WINDOWS, NOISE_WINDOW_SIDE = 8, 24
 # Without air in the scan, it is taken to lie at least this many times the noise below the material.
 LEAST_CONTRAST_TO_NOISE = 5
+# The corners around a reconstruction circle, with their margin, take less of a scan than this.
+CORNERS_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,17 @@ def find_levels(pixels: Pixels, overview: Overview) -> GreyLevels:
     noise = _noise(pixels, overview, measured & (overview.smooth >= threshold))
 
     deep = shrunk(np.maximum(overview.smooth, overview.samples) < threshold) & measured
-    is_guessed = False
+    filling, darkest_pores = overview.samples[~measured], float(np.quantile(samples, 1e-4))
+    brightest_air = material - LEAST_CONTRAST_TO_NOISE * noise
+    has_pores, is_guessed = darkest_pores <= brightest_air, False
+    # Outside a reconstruction circle any value may stand, and pores are the better witness.
+    filling_counts = filling.size > (CORNERS_SHARE * measured.size if has_pores else 0)
     if deep.sum() >= 30:
         air = float(np.percentile(overview.smooth[deep], 5))
-    elif (filling := overview.samples[~measured]).size and np.median(filling) < threshold:
+    elif filling_counts and np.median(filling) < threshold:
         air = float(np.median(filling))  # Outside air that was clipped to one value
     else:  # Pores are too small to survive smoothing, if there are any.
-        darkest_pores = float(np.quantile(samples, 1e-4))
-        air = min(darkest_pores + noise, material - LEAST_CONTRAST_TO_NOISE * noise)
-        is_guessed = darkest_pores > material - LEAST_CONTRAST_TO_NOISE * noise
+        air, is_guessed = min(darkest_pores + noise, brightest_air), not has_pores
     if material - air <= 1e-3 * np.ptp(samples) or air >= material:  # A drawing: free of noise, and nearly of air.
         air = min(float(overview.samples.min()), material - float(np.ptp(overview.samples)) / 2)
     return GreyLevels(air, material, noise, is_guessed)
