@@ -82,9 +82,6 @@ def _radiograph() -> Simulator:
         return radiograph.add_flaws(rng, ~plate if settings.voids == "dark" else plate, settings)
 
     def obstacle(settings: radiograph.Settings, shape: Shape, _: Spacing | None) -> str | None:
-        for low, high in (("smallest", "largest"), ("faintest", "clearest")):
-            if getattr(settings, low) > getattr(settings, high):
-                return f"{low} is above {high}, which is {getattr(settings, high):g}. Set both."
         if settings.largest > min(shape):
             return f"A flaw of {settings.largest:g} pixels does not fit. Lower largest, or give a larger --shape."
         return None
