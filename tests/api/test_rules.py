@@ -88,6 +88,14 @@ def test_a_copy_of_a_view_is_no_second_view(dark_model, parts, tmp_path):
     assert (part["verdict"], part["reason"]) == ("review", "only 1 of its 2 views are here, not counting copies")
 
 
+@pytest.mark.parametrize(("pattern", "verdict"), [("?1.png", "accept"), ("?l.png", "review")])
+def test_a_part_passes_only_if_every_rule_applied_to_one_of_its_views(dark_model, parts, pattern, verdict):
+    zone = {"name": "seat", "images": pattern, "unit": "px", "x": [0, 20]}
+    rules = [{"name": "Seat", "zone": "seat", "max_count": 0}, {"name": "Few", "images": "*.png", "max_count": 9}]
+    part = flawlens.inspect(dark_model, parts, rules={"zone": [zone], "rule": rules}).parts[0]
+    assert (part["verdict"], part["rule"]) == (verdict, "Seat; Few" if verdict == "accept" else "Seat")
+
+
 @pytest.mark.parametrize(("found", "warned"), [(2, True), (30, False)])
 def test_rules_on_a_model_that_missed_most_flaws_come_with_a_warning(dark_model, capsys, found, warned):
     model = flawlens.load(dark_model)

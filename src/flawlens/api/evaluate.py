@@ -52,7 +52,7 @@ def evaluate(
     if not 0 <= tolerance <= WIDEST_TOLERANCE:
         raise UsageError(f"The tolerance is a distance of 0 to {WIDEST_TOLERANCE} pixels, not {tolerance}.")
     model = load(model)
-    judge = None if rules is None else Judge(rules, model, threshold)
+    judge = None if rules is None else Judge(rules, model, threshold, on_trial=True)
     thresholds, detects = model.thresholds(threshold), model.card.task == "detect"
     read = partial(formats.read, spacing=spacing, magnification=magnification)
     dataset = open_dataset(data, listing=listing, labels=labels, legend=model.card.legend or None, read=read)

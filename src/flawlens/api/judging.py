@@ -21,15 +21,19 @@ GivenRules = str | Path | Mapping[str, Any]
 
 
 class Judge:
-    """Mistakes in the rules are raised here, before any image is read."""
+    """Mistakes in the rules are raised here, before any image is read.
 
-    def __init__(self, rules: GivenRules, model: Model, threshold: float | None) -> None:
+    A model that is `on_trial` is being scored against labels, so what its validation showed needs no warning.
+    """
+
+    def __init__(self, rules: GivenRules, model: Model, threshold: float | None, *, on_trial: bool = False) -> None:
         self.rules = Rules(rules, model.classes)
         self._model, self._thresholds = model, model.thresholds(threshold)
+        self._weaknesses = [] if on_trial else list(_weaknesses(model))
 
     def describe(self, images: Sequence[str]) -> Record:
         """For results.json, given the names of the batch. Also tells the user what weakens the verdicts."""
-        warnings = [*self.rules.idle_patterns(images), *self._weaknesses()]
+        warnings = [*self.rules.idle_patterns(images), *self._weaknesses]
         for warning in warnings:
             say(warning)
         return self.rules.describe() | {"warnings": warnings}
@@ -58,15 +62,6 @@ class Judge:
                 record["totals"]["verdict_by_labels"] = by_labels
         return judgement
 
-    def _weaknesses(self) -> Iterator[str]:
-        summary = self._model.card.validation.get("summary") or {}
-        for name, scores in summary.get("classes", {}).items():
-            if scores["found"] < scores["flaws"] / 2:
-                yield (
-                    f"In validation this model found only {scores['found']} of {scores['flaws']} flaws of the class "
-                    f"{name}, so it may accept flawed parts. Count its escapes with `flawlens evaluate --rules`."
-                )
-
     def _band(self, inspection: Inspection, axes: int, engine: Engine) -> list[tuple[float, Callable[[], Flaws]]]:
         """A band that lies to one side of a class's threshold reaches up or down to it."""
         ends = [
@@ -83,3 +78,13 @@ class Judge:
         own = engine.within(f"at {min(thresholds):g} to {max(thresholds):g}")
         found = self._model.measure(inspection.probabilities, thresholds, inspection.spacing, own)
         return Flaws(found.findings, found.mask, axes)
+
+
+def _weaknesses(model: Model) -> Iterator[str]:
+    summary = model.card.validation.get("summary") or {}
+    for name, scores in summary.get("classes", {}).items():
+        if scores["found"] < scores["flaws"] / 2:
+            yield (
+                f"In validation this model found only {scores['found']} of {scores['flaws']} flaws of the class "
+                f"{name}, so it may accept flawed parts. Count its escapes with `flawlens evaluate --rules`."
+            )

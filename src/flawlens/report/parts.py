@@ -15,7 +15,10 @@ def part_rows(images: Sequence[ImageResult], rules: Record | None) -> list[Recor
     parts = defaultdict(list)
     for image in images:
         parts[image.part or image.name].append(image)
-    return [{"part": part} | _summed(views) | _decided(views, needed, bool(rules)) for part, views in parts.items()]
+    return [
+        {"part": part} | _summed(views) | (_decided(views, rules["content"]) if rules else {})
+        for part, views in parts.items()
+    ]
 
 
 def _summed(views: Sequence[ImageResult]) -> Record:
@@ -30,21 +33,28 @@ def _summed(views: Sequence[ImageResult]) -> Record:
     }
 
 
-def _decided(views: Sequence[ImageResult], needed: int, with_rules: bool) -> Record:
-    if not with_rules:
-        return {}
+def _decided(views: Sequence[ImageResult], book: Record) -> Record:
     worst = max(views, key=lambda view: SEVERITY.index(view.verdict))
-    # A file that was saved twice, or a detector that gave its last frame again, shows no more of the part.
-    different = len({view.pixel_hash for view in views})
-    if worst.verdict != "accept":
-        row = {"rule": worst.rule, "reason": worst.error or f"{worst.name}: {worst.reason}"}
-    elif different < needed:
-        reason = f"only {different} of its {needed} views are here" + ", not counting copies" * (different < len(views))
-        row = {"verdict": "review", "rule": TOO_FEW_VIEWS, "reason": reason}
+    if worst.verdict == "accept":
+        row = _if_complete(views, book)
     else:
-        met = dict.fromkeys(name for view in views for name in (view.rule or "").split("; "))
-        row = {"rule": "; ".join(met), "reason": None}
+        row = {"rule": worst.rule, "reason": worst.error or f"{worst.name}: {worst.reason}"}
     by_labels = {view.totals.get("verdict_by_labels") for view in views}
     if any("found" in view.totals for view in views):
         row["verdict_by_labels"] = "reject" if "reject" in by_labels else None if None in by_labels else "accept"
     return row
+
+
+def _if_complete(accepted: Sequence[ImageResult], book: Record) -> Record:
+    """Views that all pass accept their part only if they show all of it."""
+    # A file that was saved twice, or a detector that gave its last frame again, shows no more of the part.
+    different, needed = len({view.pixel_hash for view in accepted}), book.get("views_per_part", 1)
+    if different < needed:
+        copies = ", not counting copies" * (different < len(accepted))
+        reason = f"only {different} of its {needed} views are here{copies}"
+        return {"verdict": "review", "rule": TOO_FEW_VIEWS, "reason": reason}
+    names = [rule["name"] for rule in book["rule"]]
+    met = {name for view in accepted for name in (view.rule or "").split("; ")}
+    if unchecked := "; ".join(name for name in names if name not in met):
+        return {"verdict": "review", "rule": unchecked, "reason": f"{unchecked}: applies to none of the part's views"}
+    return {"rule": "; ".join(names), "reason": None}
