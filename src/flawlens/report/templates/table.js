@@ -66,5 +66,14 @@ function buildTable(parent, columns, rows, { cells, link }) {
     back.disabled = !page;
     on.disabled = last >= kept.length;
   }
+  // Paper has no next page to click, and a record must hold every verdict.
+  if (columns.some(({ key }) => key === "verdict")) addEventListener("beforeprint", () => {
+    if (rows.length <= length.value) return;
+    const before = [length.value, page];
+    parent.classList.add("whole");
+    length.value = 1000;
+    restart();
+    addEventListener("afterprint", () => { parent.classList.remove("whole"); [length.value, page] = before; show(); }, { once: true });
+  });
   show();
 }
