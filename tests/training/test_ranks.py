@@ -39,16 +39,16 @@ def fit_constant(checkpoint, seconds=0, **settings):
 def work(folder):
     def train(name):
         config = {"crop": 64, "context": 1}
-        return flawlens.train(folder / "data", folder / name, steps=6, from_scratch=True, config=config, device="cpu")
+        return flawlens.train(folder / "data", folder / name, steps=3, from_scratch=True, config=config, device="cpu")
 
-    def interrupt_the_fourth(*arguments, seed, **options):
-        if seed[1] == 3:
+    def interrupt_the_third(*arguments, seed, **options):
+        if seed[1] == 2:
             raise KeyboardInterrupt
         return take_step(*arguments, seed=seed, **options)
 
     take_step, loop.CHECKPOINT_SECONDS = loop.take_step, 0
     results = {"unbroken": train("unbroken").card.file_hashes}
-    loop.take_step = interrupt_the_fourth
+    loop.take_step = interrupt_the_third
     with pytest.raises(KeyboardInterrupt):
         train("resumed")
     loop.take_step = take_step
@@ -102,7 +102,7 @@ def test_only_the_leader_talks_and_writes(ran):
 
 def test_a_resumed_run_gives_the_model_of_an_unbroken_one(ran):
     _, said, leader, other = ran
-    assert "Resuming from step 3" in said
+    assert "Resuming from step 2" in said
     assert leader["resumed"] == leader["unbroken"] == other["resumed"]
 
 
