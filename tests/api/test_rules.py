@@ -96,10 +96,10 @@ def test_a_part_passes_only_if_every_rule_applied_to_one_of_its_views(dark_model
     assert (part["verdict"], part["rule"]) == (verdict, "Seat; Few" if verdict == "accept" else "Seat")
 
 
-@pytest.mark.parametrize(("found", "warned"), [(2, True), (30, False)])
-def test_rules_on_a_model_that_missed_most_flaws_come_with_a_warning(dark_model, capsys, found, warned):
+@pytest.mark.parametrize(("found", "undersized", "warned"), [(2, 0, True), (30, 28, True), (30, 0, False)])
+def test_rules_on_a_model_that_missed_most_flaws_come_with_a_warning(dark_model, capsys, found, undersized, warned):
     model = flawlens.load(dark_model)
-    validation = {"summary": {"classes": {"flaw": {"flaws": 33, "found": found}}}}
+    validation = {"summary": {"classes": {"flaw": {"flaws": 33, "found": found, "undersized": undersized}}}}
     model = replace(model, card=model.card.model_copy(update={"validation": validation}))
     flawlens.inspect(model, spotted(0), rules={"rule": [{"name": "None", "max_count": 0}]})
-    assert (f"only {found} of 33" in capsys.readouterr().err) == warned
+    assert (f"only {found - undersized} of 33" in capsys.readouterr().err) == warned

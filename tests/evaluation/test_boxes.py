@@ -9,6 +9,8 @@ from pycocotools.cocoeval import COCOeval
 
 from flawlens.datasets import Box
 from flawlens.evaluation.boxes import USUAL_THRESHOLD, choose_box_thresholds, score_boxes, summarise_boxes
+from flawlens.evaluation.pod import summarise_pod
+from flawlens.evaluation.qualification import statements
 from flawlens.evaluation.wording import describe
 from flawlens.findings import Finding
 
@@ -94,6 +96,15 @@ def test_groups_are_scored_apart_and_give_the_intervals():
     assert low < summary["ap50"] < high
     assert summary["classes"]["crack"]["ap50"] is None
     json.dumps(summary, allow_nan=False)
+
+
+def test_a_small_call_in_a_large_flaw_is_found_but_undersized():
+    calls = [call(0.9, 5, 5), call(0.1, 0, 0, 60), call(0.9, 100, 100, 30)]
+    scores = scored([(calls, [flaw(0, 0, 60), flaw(100, 100, 60), flaw(200, 200)])])
+    summary = summarise_boxes(scores, CLASSES, (0.3, 0.3))
+    assert [summary["classes"]["pore"][key] for key in ("found", "undersized", "missed")] == [2, 1, 1]
+    said = statements(summary | {"pod": summarise_pod(scores, CLASSES, (0.3, 0.3), ["part"])})
+    assert said["Sizing of pore"].startswith("1 of the 2 found")
 
 
 def test_the_threshold_lies_between_flaws_and_false_calls():

@@ -83,8 +83,9 @@ class Judge:
 def _weaknesses(model: Model) -> Iterator[str]:
     summary = model.card.validation.get("summary") or {}
     for name, scores in summary.get("classes", {}).items():
-        if scores["found"] < scores["flaws"] / 2:
+        if (found := scores["found"] - scores.get("undersized", 0)) < scores["flaws"] / 2:
             yield (
-                f"In validation this model found only {scores['found']} of {scores['flaws']} flaws of the class "
-                f"{name}, so it may accept flawed parts. Count its escapes with `flawlens evaluate --rules`."
+                f"In validation this model found only {found} of {scores['flaws']} flaws of the class {name}"
+                f"{' at half their length or more' * (found < scores['found'])}, so it may accept flawed parts. "
+                "Count its escapes with `flawlens evaluate --rules`."
             )

@@ -27,7 +27,8 @@ class BoxMatching:
     """One class in one image, for every threshold at once. Boxes are rows of (*start, *stop) in axis order.
 
     `calls` run from best to worst, with their `scores`, whether each `hits` a flaw, and their COCO `grades`.
-    `found_at` is the best score that hits each of `flaws`, or 0.
+    `found_at` is the best score that hits each of `flaws`, or 0, and `sized_at` the same among the calls that are at
+    least half as long as the flaw.
     """
 
     calls: np.ndarray
@@ -36,9 +37,14 @@ class BoxMatching:
     grades: np.ndarray
     flaws: np.ndarray
     found_at: np.ndarray
+    sized_at: np.ndarray
 
     def missed(self, threshold: float) -> np.ndarray:
         return self.found_at < threshold
+
+    def undersized(self, threshold: float) -> np.ndarray:
+        """Found, but so short that a limit on size could let the flaw through."""
+        return ~self.missed(threshold) & (self.sized_at < threshold)
 
     def false(self, threshold: float) -> np.ndarray:
         return (self.scores >= threshold) & ~self.hits
@@ -75,10 +81,13 @@ def _match(ranked: Sequence[Finding], truth: Sequence["Box"]) -> BoxMatching:
     shared = (np.minimum(calls[call, 2:], flaws[flaw, 2:]) - np.maximum(calls[call, :2], flaws[flaw, :2])).prod(1)
     iou = shared / (call_areas[call] + flaw_areas[flaw] - shared)
     hit = (iou >= LEAST_IOU) | (shared >= LEAST_INSIDE * call_areas[call])
-    found_at = np.zeros(len(flaws))
-    np.maximum.at(found_at, flaw[hit], scores[call[hit]])
+    call_lengths, flaw_lengths = ((boxes[:, 2:] - boxes[:, :2]).max(1) for boxes in (calls, flaws))
+    found_at, sized_at = np.zeros((2, len(flaws)))
+    for best, counted in ((found_at, hit), (sized_at, hit & (2 * call_lengths[call] >= flaw_lengths[flaw]))):
+        np.maximum.at(best, flaw[counted], scores[call[counted]])
     hits = np.bincount(call[hit], minlength=len(calls)) > 0
-    return BoxMatching(calls, scores, hits, grade_calls((call, flaw, iou), call_areas, flaw_areas), flaws, found_at)
+    grades = grade_calls((call, flaw, iou), call_areas, flaw_areas)
+    return BoxMatching(calls, scores, hits, grades, flaws, found_at, sized_at)
 
 
 def _overlapping(calls: np.ndarray, flaws: np.ndarray) -> np.ndarray:

@@ -105,6 +105,7 @@ class _Pool:
             "flaws": self._flaws[0],
             "found": self._flaws[0] - missed,
             "missed": missed,
+            "undersized": np.bincount(group_of, [m.undersized(threshold).sum() for m in matchings]),
             "false_calls": np.bincount(group_of, [m.false(threshold).sum() for m in matchings]),
         }
 

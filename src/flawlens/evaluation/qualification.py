@@ -15,6 +15,11 @@ def statements(summary: Scores) -> dict[str, str]:
     for name, curve in summary["pod"]["classes"].items():
         if curve["flaws"]:
             said[f"Detection of {name}"] = " ".join(_detection(curve, summary["pod"]))
+        if undersized := summary["classes"][name].get("undersized"):
+            said[f"Sizing of {name}"] = (
+                f"{undersized} of the {curve['found']} found got a box of less than half their labelled length. "
+                "They count as found, but a limit on size may let them through."
+            )
     false_calls = sum(scores["false_calls"] for scores in summary["classes"].values())
     rate = f"{false_calls / summary['images']:.2f}"
     if "false_calls_per_image" in summary:
