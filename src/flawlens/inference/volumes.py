@@ -7,7 +7,6 @@ from functools import partial
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from flawlens.blocks import Block, Window, is_blank
 from flawlens.errors import ImageError
@@ -25,7 +24,7 @@ FAINTEST = 5
 """Probabilities up to this, of 255, are stored as 0, so that sound blocks take no room and are skipped later."""
 SHORTEST_LEVEL = 12
 """On a level with no side this long, a sheet cannot be told from a pore."""
-FILTER_BYTES = 40
+FILTER_BYTES = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,13 +118,21 @@ def _reduced_block(pixels: Pixels, factors: tuple[int, ...], block: Block) -> np
 
 
 def _coarse_block(scan: Scan, finder: Finder, coarser: Coarser | None, block: Block) -> np.ndarray | None:
-    """What is under three voxels thick here is left to the finer level, which outlines it better."""
-    cross = ndimage.generate_binary_structure(len(scan.grid), 1)[None]
-    thick = ndimage.grey_opening(_as_bytes(finder.maps(scan, block.padded)), footprint=cross, mode="nearest")
-    maps = thick[:, *block.core_in_padded]
+    maps = _thick_parts(_as_bytes(finder.maps(scan, block.padded)))[:, *block.core_in_padded]
     if coarser:
         coarser.add_to(maps, block.core)
     return maps if maps.any() else None
+
+
+def _thick_parts(maps: np.ndarray) -> np.ndarray:
+    """A grey opening: what is under three voxels thick is left to the finer level, which outlines it better."""
+    for extreme in (np.minimum, np.maximum):
+        before = maps.copy()
+        for axis in range(1, maps.ndim):
+            target, source = np.moveaxis(maps, axis, 0), np.moveaxis(before, axis, 0)
+            extreme(target[1:], source[:-1], out=target[1:])
+            extreme(target[:-1], source[1:], out=target[:-1])
+    return maps
 
 
 def _finest_block(

@@ -23,6 +23,7 @@ from flawlens.training.stepping import Objective
 
 VALIDATION_PIXELS = 1_000_000
 """The validation loss is taken on a fixed set of crops of about this many pixels."""
+MOST_VALIDATION_BATCHES = 8
 
 REHEARSED = {2: (512, 512), 3: (64, 64, 64)}
 SPECIMEN_SECONDS = 0.3
@@ -106,10 +107,8 @@ def _objective(job: Job, fold: Fold, plan: Plan) -> Objective:
     training = job.task.sampler(job.examples, fold.training, job.card.normalisation, plan)
     validation = job.task.sampler(job.examples, fold.validation, job.card.normalisation, plan)
     rng = np.random.default_rng(plan.seed)
-    batch_count = (
-        1 + VALIDATION_PIXELS // (plan.batch_size * plan.crop**plan.axes) if validation.anywhere.members else 0
-    )
-    batches = [validation.batch(rng, augment=False) for _ in range(batch_count)]
+    batch_count = min(1 + VALIDATION_PIXELS // (plan.batch_size * plan.crop**plan.axes), MOST_VALIDATION_BATCHES)
+    batches = [validation.batch(rng, augment=False) for _ in range(batch_count) if validation.anywhere.members]
     return Objective(training.batch, job.task.loss(plan), batches)
 
 

@@ -14,7 +14,7 @@ CRACKS: Settings = {
     "validation_share": 0.05,
     "dice": "crop",
     # Wider cracks are left to the pyramid: within one field of view they look like dark grains.
-    "simulation": {"width": (0.8, 10), "contrast": (0.35, 1), "fading": (0, 0.3)},
+    "simulation": {"width": (0.8, 13), "contrast": (0.35, 1), "fading": (0, 0.3)},
     # The simulator supplies every tilt and size, without the interpolation that would blur the thinnest cracks.
     "augmentation": dict.fromkeys(("rotation", "zoom", "shear", "elastic", "erasing"), 0)
     | {"brightness": 0.3, "contrast": 0.35, "blur": 0.8, "noise": 0.08},
