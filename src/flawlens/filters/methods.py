@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from flawlens.blocks import Block, blocks
+from flawlens.filters.gaussian import radius
 from flawlens.filters.levels import GreyLevels
 from flawlens.filters.percolation import percolate
 from flawlens.filters.sheets import SLAB_PEAK, Ridges, find_ridges
-from flawlens.filters.smoothing import as_volume, radius, scale_of, smooth, voxels_per_unit
+from flawlens.filters.smoothing import as_volume, scale_of, smooth, voxels_per_unit
 from flawlens.filters.templates import correlate, templates_for
 from flawlens.filters.walls import fill_between_walls, wall_reach
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flawlens.compiling import inlined, kernel
+from flawlens.filters.gaussian import gaussian_taps, radius
 
 CHUNK = 1024  # Values summed at a time: they stay in the first-level cache.
 
@@ -23,10 +24,6 @@ class Scale(NamedTuple):
     along_x: np.ndarray
 
 
-def radius(sigma: float) -> int:
-    return int(3 * sigma + 0.5)
-
-
 def voxels_per_unit(spacing: Sequence[float]) -> np.ndarray:
     """For each of three axes. The unit of length is the voxel's shortest side; a slice has no middle axis."""
     counts = (min(spacing) / np.array(spacing, float)).astype(np.float32)
@@ -35,8 +32,7 @@ def voxels_per_unit(spacing: Sequence[float]) -> np.ndarray:
 
 def scale_of(sigma: float, spacing: Sequence[float]) -> Scale:
     sigmas = np.float32(sigma) * voxels_per_unit(spacing)
-    bells = [np.exp(-0.5 * (np.arange(radius(along) + 1) / (along or 1)) ** 2) for along in sigmas.tolist()]
-    return Scale(sigmas, *((bell / (2 * bell.sum() - 1)).astype(np.float32) for bell in bells))
+    return Scale(sigmas, *(gaussian_taps(along)[radius(along) :].astype(np.float32) for along in sigmas.tolist()))
 
 
 def as_volume(image: np.ndarray) -> np.ndarray:

@@ -9,13 +9,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel
 
+from flawlens.filters.gaussian import gaussian_taps
 from flawlens.simulation.background import Background
 from flawlens.simulation.drawing import as_volume
 from flawlens.simulation.fields import (
     correlated_noise,
     directions,
     filtered,
-    gaussian_taps,
     log_uniform,
     smooth_curve,
     smooth_field,

@@ -50,12 +50,6 @@ def correlated_noise(rng: np.random.Generator, shape: Sequence[int], taps: Seque
     return filtered(white, [each / np.linalg.norm(each) for each in taps])[core]
 
 
-def gaussian_taps(sigma: float) -> np.ndarray:
-    reach = int(3 * sigma + 0.5)
-    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(sigma, 1e-3)) ** 2)
-    return taps / taps.sum()
-
-
 def filtered(values: np.ndarray, taps: Sequence[np.ndarray]) -> np.ndarray:
     """A float32 image or volume, filtered along each axis. The result is a new array."""
     if values.ndim == 2:

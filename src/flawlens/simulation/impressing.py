@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from flawlens.blocks import Block, Window, blocks
+from flawlens.filters.gaussian import gaussian_taps
 from flawlens.simulation.background import Background
-from flawlens.simulation.fields import filtered, gaussian_taps, log_uniform, smooth_field
+from flawlens.simulation.fields import filtered, log_uniform, smooth_field
 from flawlens.simulation.noise import noise_like
 from flawlens.simulation.widening import Crack
 
