@@ -1,9 +1,10 @@
 """Speed of the classical crack filters beside their peers, on a small and a large volume. Needs the `bench` extra.
 
 python benchmarks/filters.py [SMALL_SIDE LARGE_SIDE]
+
+It takes under a minute. The target for the sheet response is 50 times the faster peer.
 """
 
-import os
 import sys
 import time
 
@@ -15,13 +16,14 @@ from skimage.feature import hessian_matrix, hessian_matrix_eigvals
 from flawlens.filters.methods import METHODS
 from flawlens.filters.sheets import sheet_response
 from flawlens.filters.specimen import find_specimen
+from flawlens.inference.engine import usable_cores
 from flawlens.simulation.concrete import Mix, concrete
 from flawlens.simulation.cracks import crack
 from flawlens.simulation.impressing import impress
 
 SIGMA = 1.5
-CORES = os.cpu_count()
-SKIMAGE_PLANES = 32  # It is too slow for the whole of the large volume.
+CORES = usable_cores()
+SKIMAGE_PLANES = 24  # It is too slow for the whole of the large volume.
 
 
 def simpleitk(volume):
@@ -38,10 +40,10 @@ def skimage(volume):
 
 
 def speed(function, volume):
-    """Mvoxel/s in the quickest of the runs that fit in a second and a half, after a warm-up on a corner."""
+    """Mvoxel/s in the quickest of the runs that fit in a second, after a warm-up on a corner."""
     function(volume[:16, :16, :16].copy())
     seconds = []
-    while sum(seconds) < 1.5:
+    while sum(seconds) < 1:
         start = time.perf_counter()
         function(volume)
         seconds.append(time.perf_counter() - start)
@@ -72,5 +74,5 @@ def report(side):
 
 
 if __name__ == "__main__":
-    for side in map(int, sys.argv[1:] or (96, 320)):
+    for side in map(int, sys.argv[1:] or (96, 280)):
         report(side)

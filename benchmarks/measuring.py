@@ -1,6 +1,8 @@
 """Time and working memory of measuring, on masks that are hard in different ways, and its error on known shapes.
 
-python benchmarks/measuring.py [images | volumes] [--quick]
+python benchmarks/measuring.py [volumes | images] [--full]
+
+Volumes take about a minute, and five with --full.
 """
 
 import argparse
@@ -120,7 +122,7 @@ def report_volume_cost(name, mask):
 
 def report_slab_error(width, tilts):
     rng, side, errors = np.random.default_rng(width), max(96, int(2.2 * width)), []
-    for normal in [(1, 1, 1), (1, 0, 0), (1, 0, 1), *rng.normal(size=(tilts, 3))][:tilts]:
+    for normal in [(1, 1, 1), rng.normal(size=3), (1, 0, 0), (1, 0, 1), *rng.normal(size=(tilts, 3))][:tilts]:
         normal = np.divide(normal, np.linalg.norm(normal))
         mask = slab((side,) * 3, width, normal, rng.uniform(-0.5, 0.5))[(slice(0, side),) * 3]
         found = measure_volume(mask, spacing=None).findings[0].measures
@@ -129,8 +131,10 @@ def report_slab_error(width, tilts):
         apertures = [found[f"aperture_{name}_px"] - width for name in ("mean", "median", "max")]
         errors.append([*apertures, np.degrees(np.arccos(min(abs(cosine), 1)))])
     mean, median, widest, angle = np.abs(errors).max(axis=0)
+    at_random = np.abs(np.delete(errors, [k for k in (0, 2, 3) if k < tilts], axis=0))[:, 0].max()
     print(
-        f"slab {width:>3} wide at {tilts:>2} tilts, worst error: mean aperture {mean:.2f}, median {median:.2f}, "
+        f"slab {width:>3} wide at {tilts:>2} tilts, worst error: mean aperture {mean:.2f} ({at_random:.2f} at random "
+        f"tilts), median {median:.2f}, "
         f"maximum {widest:.2f} voxels; normal {angle:.2f} degrees"
     )
 
@@ -146,20 +150,21 @@ def report_area_error(width, tilts):
     print(f"slab {width:>3} wide at {tilts:>2} tilts, error in surface area: {min(errors):.1f} to {max(errors):.1f} %")
 
 
-def volumes(quick):
+def volumes(full):
     measure_volume(pores(20), spacing=None)  # Compiles the kernels.
-    tilted, shrink = np.array([0.96, 0.168, 0.224]), 4 if quick else 1
-    report_volume_cost("sound", slab((1024 // shrink,) * 3, 0, tilted))
-    for side in (1024, 3072):
-        report_volume_cost("one crack, 5 wide", slab((512 // shrink, side // shrink, side // shrink), 5, tilted))
-    report_volume_cost(f"one crack, {200 // shrink} wide", slab((512 // shrink,) * 3, 200 // shrink, tilted))
-    for side in (460, 1000):
-        report_volume_cost("pores", pores(side // shrink))
-    for width, tilts in {3: 40, 4: 40, 5: 40, 10: 40, 20: 40, 50: 20, 100: 8, 200: 5}.items():
-        if not quick or width <= 20:
-            report_slab_error(width, tilts // shrink)
+    tilted = np.array([0.96, 0.168, 0.224])
+    report_volume_cost("sound", slab((1024,) * 3, 0, tilted))
+    for side in (256, 1024, 3072) if full else (256, 1024):
+        report_volume_cost("one crack, 5 wide", slab((512, side, side), 5, tilted))
+    for side, width in ((256, 50), (512, 200)) if full else ((256, 50),):
+        report_volume_cost(f"one crack, {width} wide", slab((side,) * 3, width, tilted))
+    for side in (215, 460, 1000) if full else (215, 460):
+        report_volume_cost("pores", pores(side))
+    print("Target: aperture within 0.5 voxels. Along a lattice plane, the mask itself can be further off.")
+    for width, tilts in {3: 40, 4: 40, 5: 40, 10: 40, 20: 40, 50: 12, 100: 4, 200: 2}.items():
+        report_slab_error(width, 3 * tilts if full else tilts)
     for width in (1, 3, 9):
-        report_area_error(width, 40 // shrink)
+        report_area_error(width, 40)
 
 
 def images():
@@ -178,10 +183,10 @@ def images():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("kind", nargs="?", choices=["images", "volumes"])
-    parser.add_argument("--quick", action="store_true", help="smaller volumes and fewer tilts")
+    parser.add_argument("kind", nargs="?", choices=["volumes", "images"], default="volumes")
+    parser.add_argument("--full", action="store_true", help="larger volumes and more tilts")
     arguments = parser.parse_args()
-    if arguments.kind != "volumes":
+    if arguments.kind == "images":
         images()
-    if arguments.kind != "images":
-        volumes(arguments.quick)
+    else:
+        volumes(arguments.full)
