@@ -7,6 +7,7 @@ import pytest
 
 import flawlens
 from flawlens.formats.masks import write_image
+from flawlens.scan import Scan
 
 RULES = """
 views_per_part = 2
@@ -103,3 +104,19 @@ def test_rules_on_a_model_that_missed_most_flaws_come_with_a_warning(dark_model,
     model = replace(model, card=model.card.model_copy(update={"validation": validation}))
     flawlens.inspect(model, spotted(0), rules={"rule": [{"name": "None", "max_count": 0}]})
     assert (f"only {found - undersized} of 33" in capsys.readouterr().err) == warned
+
+
+def test_a_part_does_not_pass_without_a_view_that_the_table_lists(dark_model, parts, tmp_path):
+    for lost in ("b2.png", "c1.png"):
+        (parts / lost).unlink()
+    rules = {"rule": [{"name": "Pores", "max_length": "10 px"}]}
+    flawlens.inspect(dark_model, parts, tmp_path / "out", rules=rules)
+    verdicts = dict(rows(tmp_path / "out/parts.csv", "part", "verdict"))
+    assert verdicts == {"a": "accept", "b": "error", "d": "error", "e": "reject"}
+    assert ("b2.png", "error", "") in rows(tmp_path / "out/images.csv", "image", "verdict", "findings")
+
+
+def test_a_blank_frame_of_another_bit_depth_is_for_review(dark_model):
+    blank = Scan(np.full((60, 80), 2000, np.uint16), bits=12)
+    (image,) = flawlens.inspect(dark_model, blank, rules={"rule": [{"name": "None", "max_count": 0}]}).images
+    assert (image.verdict, "blank" in image.reason) == ("review", True)

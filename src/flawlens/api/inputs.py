@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from flawlens.console import say
-from flawlens.errors import UsageError
+from flawlens.errors import ImageError, UsageError
 from flawlens.evaluation.comparison import Comparison
 from flawlens.findings import Inspection
 from flawlens.formats.discovery import find_images
@@ -54,6 +54,12 @@ def gather(
         for image in found:
             name = image.relative_to(path).as_posix()
             jobs.setdefault(image.resolve(), Job(name, name, partial(read, image), image, parts.get(name)))
+        # A part must not pass on its other views when one that the table lists is lost.
+        names = {image.relative_to(path).as_posix() for image in found}
+        present = {parts[name] for name in names & parts.keys()}
+        for name, part in parts.items():
+            if part in present and name not in names and not (path / name).exists():
+                jobs[path / name] = Job(name, "missing", partial(_missing, name, part), None, part)
     if not jobs:
         raise UsageError("There is nothing to inspect. Give image files, or a folder of images.")
     if not any(job.path is None or job.path.exists() for job in jobs.values()):
@@ -61,6 +67,10 @@ def gather(
     # Two folders may both hold a 1.png; only the path as given tells those apart.
     uses = Counter(job.name for job in jobs.values())
     return [replace(job, name=job.path.as_posix()) if uses[job.name] > 1 and job.path else job for job in jobs.values()]
+
+
+def _missing(name: str, part: str) -> Scan:
+    raise ImageError(f"{name} is a view of {part} in groups.csv, and is not there. Add it, or remove its row.")
 
 
 def _images_in(folder: Path) -> list[Path]:
@@ -88,11 +98,17 @@ def _parts_in(folder: Path) -> dict[str, str]:
     """A data set keeps its groups.csv beside images/, which is the folder that people then inspect."""
     from flawlens.datasets.groups import read_groups  # A tenth of a second that a single file need not pay.
 
-    parts = read_groups(folder)
+    parts = read_groups(folder, with_missing=True)
     folder = folder.absolute()
     if parts or folder.name.lower() != "images":
         return parts
-    return {name.removeprefix(f"{folder.name}/"): part for name, part in read_groups(folder.parent).items()}
+    parts = read_groups(folder.parent, with_missing=True)
+    inside = f"{folder.name}/"
+    return {
+        name.removeprefix(inside): part
+        for name, part in parts.items()
+        if name.startswith(inside) or not (folder.parent / name).exists()
+    }
 
 
 def output_stems(file_names: Sequence[str]) -> list[str]:

@@ -11,8 +11,11 @@ from flawlens.formats.tables import read_table
 GROUP_FILES = ("groups.csv", "groups.xlsx")
 
 
-def read_groups(folder: str | Path) -> dict[str, str]:
-    """The group of each image that the folder's groups.csv names, by its posix path relative to the folder."""
+def read_groups(folder: str | Path, *, with_missing: bool = False) -> dict[str, str]:
+    """The group of each image that the folder's groups.csv names, by its posix path relative to the folder.
+
+    `with_missing` adds the images that it names and that are not there, spelt as in the table.
+    """
     folder, problems = Path(folder), Problems()
     tables = [path for path in folder.iterdir() if fold(path.name) in GROUP_FILES]
     if not tables:
@@ -20,6 +23,10 @@ def read_groups(folder: str | Path) -> dict[str, str]:
     catalogue = Catalogue(folder, (path.relative_to(folder).as_posix() for path in find_images(folder)))
     groups = assign_groups(tables, catalogue, problems)
     problems.raise_first()
+    if with_missing:
+        spellings = {fold(group): group for group in groups.values()}
+        for image, group in (row for table in tables for row in _read_rows(table) if not catalogue.find(row[0])):
+            groups[image] = spellings.get(fold(" ".join(group.split())), group)
     return groups
 
 

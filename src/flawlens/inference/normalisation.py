@@ -124,11 +124,10 @@ def standardiser(scan: Scan, normalisation: Normalisation) -> Standardiser:
 def _convert_depth(scan: Scan, exposure: Exposure, normalisation: Normalisation) -> float:
     """The one full scale under which a scan of another data type looks like the training images."""
     stated = (255.0,) if scan.dtype == np.uint8 else (2.0**scan.bits - 1,) if scan.bits else FULL_SCALES
-    fitting = [
-        scale
-        for scale in stated
-        if exposure.peak <= max(scale, 1.5) and not _unfamiliar(exposure, scale, normalisation)
-    ]
+    fitting = [scale for scale in stated if exposure.peak <= max(scale, 1.5)]
+    # Where the depth is known, an odd exposure is a doubt about the image and no failure to convert it.
+    if len(stated) > 1:
+        fitting = [scale for scale in fitting if not _unfamiliar(exposure, scale, normalisation)]
     if len(fitting) != 1:
         raise ImageError(
             f"{scan.name} holds {scan.dtype.name} values up to {exposure.peak:g}, the model was trained on "

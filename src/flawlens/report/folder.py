@@ -39,7 +39,9 @@ class ResultsFolder:
         columns = [*IMAGE_COLUMNS, *["rule"] * bool(about["rules"]), *["part"] * bool(parts)]
         columns += _keys(record["totals"] for record in self._records)
         columns += ["mask"] * (about["task"] != "detect")
-        write_table(self._root / "images.csv", columns, (record | record["totals"] for record in self._records))
+        # In the table, "findings" is a count, which an image that failed does not have.
+        images = (record | {"findings": None} | record["totals"] for record in self._records)
+        write_table(self._root / "images.csv", columns, images)
         firsts = (row for _, _, rows in self._waiting for row in islice(read_rows(rows), 1))
         write_table(self._root / "findings.csv", _keys([FINDING_COLUMNS, *firsts]), self._findings())
         if bands := [{"image": record["image"]} | band for record in self._records for band in record["bands"]]:

@@ -74,7 +74,7 @@ def run_job(job: Job, *, deadline: float, device: torch.device, checkpoints: Pat
 
     card = job.card
     if plan.threshold is None:
-        card = card.model_copy(update={"thresholds": job.task.calibrate(held_out, len(card.classes))})
+        card = card.model_copy(update={"thresholds": job.task.calibrate(held_out, len(card.classes), groups)})
     validation = {
         "basis": _basis(job),
         "summary": job.task.score(held_out, card, groups),

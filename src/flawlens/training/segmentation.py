@@ -70,6 +70,6 @@ TASK = Task(
     sampler=Sampler,
     loss=lambda plan: partial(segmentation_loss, dice_weight=plan.dice_weight, per_crop=plan.dice == "crop"),
     hold_out=_hold_out,
-    calibrate=choose_thresholds,
+    calibrate=lambda held_out, class_count, groups: choose_thresholds(held_out, class_count),
     score=_score,
 )

@@ -20,7 +20,7 @@ class Task:
     """`suggest` also gets the plan as the user left it.
 
     `hold_out` runs a model on a piece that it never saw. From all that gave, `calibrate` finds the thresholds, unless
-    the plan fixes them, and `score` the validation summary for the finished card, given each piece's group.
+    the plan fixes them, and `score` the validation summary for the finished card. Both get each piece's group.
     """
 
     suggest: Callable[[Survey, Sequence[Example], Plan], Settings]
@@ -28,5 +28,5 @@ class Task:
     sampler: type[Sampler]
     loss: Callable[[Plan], Callable[..., torch.Tensor]]
     hold_out: Callable[[Model, Example, Window], Any]
-    calibrate: Callable[[Sequence[Any], int], tuple[float, ...]]
+    calibrate: Callable[[Sequence[Any], int, Sequence[str]], tuple[float, ...]]
     score: Callable[[Sequence[Any], ModelCard, Sequence[str]], dict[str, Any]]
