@@ -72,13 +72,20 @@ class Standardiser:
             values = (values @ LUMINANCE)[..., None] if self.channels == 1 else values.repeat(self.channels, -1)
         values -= self.offset
         values /= self.scale
-        return values.clip(*self.bounds, out=values) if self.bounds else values
+        if self.bounds:
+            if pixels.dtype.kind == "f":  # Some reconstructions leave NaN around their circle.
+                values[~np.isfinite(values)] = -1
+            values.clip(*self.bounds, out=values)
+        return values
 
 
 def by_levels(levels: "GreyLevels", axes: int) -> Standardiser:
-    noisy = levels.noise > NOISIEST_CT * levels.contrast
-    doubts = ("the noise is so strong, against the contrast between air and material, that thin cracks are lost",)
-    return Standardiser(1, levels.material, levels.contrast, doubts if noisy else (), axes, CT_RANGE)
+    doubts = []
+    if levels.air_is_guessed:
+        doubts.append("nothing in the scan is darker than its noise, so air is unknown, and there may be no specimen")
+    elif levels.noise > NOISIEST_CT * levels.contrast:
+        doubts.append("the noise is so strong against the contrast of air and material that thin cracks are lost")
+    return Standardiser(1, levels.material, levels.contrast, tuple(doubts), axes, CT_RANGE)
 
 
 def measure_exposure(scan: Scan) -> Exposure:

@@ -17,8 +17,9 @@ from flawlens.inference.engine import Engine
 from flawlens.inference.normalisation import Standardiser, by_levels, require_channels, standardiser
 from flawlens.inference.prediction import Prediction, network_input
 from flawlens.inference.runtimes import Predictor
-from flawlens.inference.volumes_resampling import covering, elongations, enlarged, reduced, scaled, subdivisions
+from flawlens.inference.volumes_resampling import covering, enlarged, reduced, scaled, subdivisions
 from flawlens.scan import Pixels, Scan
+from flawlens.units import elongations
 
 FAINTEST = 5
 """Probabilities up to this, of 255, are stored as 0, so that sound blocks take no room and are skipped later."""
@@ -141,6 +142,8 @@ def _finest_block(
     inside = specimen.inside(block.core) if specimen else None
     if inside is not None and not inside.any():
         return None
+    if inside is not None and scan.dtype.kind == "f":
+        inside = inside & np.isfinite(scan.pixels[block.core])
     maps = _as_bytes(finder.maps(scan, block.padded))[:, *block.core_in_padded]
     if coarser:
         coarser.add_to(maps, block.core)
@@ -155,10 +158,7 @@ def _as_bytes(maps: np.ndarray) -> np.ndarray:
 
 
 def _filtered(method: Callable[[np.ndarray], np.ndarray], scan: Scan, window: Window) -> np.ndarray:
-    values = np.asarray(scan.pixels[window])
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        raise ImageError(f"{scan.name} has voxels that are not finite numbers. Fill them in and inspect it again.")
-    return method(values)[None]
+    return method(np.asarray(scan.pixels[window]))[None]
 
 
 def _predicted(

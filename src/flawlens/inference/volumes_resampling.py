@@ -6,15 +6,10 @@ import numpy as np
 
 from flawlens.blocks import Window
 from flawlens.scan import Pixels
-from flawlens.units import Spacing
+from flawlens.units import Spacing, elongations
 
 MOST_ELONGATED = 1.75
 """Crack models are trained on voxels up to this many times as long as wide."""
-
-
-def elongations(spacing: Spacing | None, axes: int) -> np.ndarray:
-    """The length of a voxel along each axis, in units of its shortest."""
-    return np.divide(spacing, min(spacing)) if spacing else np.ones(axes)
 
 
 def subdivisions(spacing: Spacing | None, axes: int) -> tuple[int, ...]:

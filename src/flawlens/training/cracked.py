@@ -10,7 +10,7 @@ from flawlens.console import progress_bar
 from flawlens.errors import UsageError
 from flawlens.filters.specimen import Specimen, find_specimen
 from flawlens.inference.normalisation import CT_RANGE, Standardiser
-from flawlens.inference.volumes_resampling import elongations, enlarged, reduced, scaled, subdivisions
+from flawlens.inference.volumes_resampling import enlarged, reduced, scaled, subdivisions
 from flawlens.scan import Scan, pixel_hash
 from flawlens.settings import check
 from flawlens.simulation.background import Background, in_specimen
@@ -20,6 +20,7 @@ from flawlens.simulation.ct_settings import Settings, obstacle
 from flawlens.simulation.windows import somewhere_in
 from flawlens.training.examples import Example
 from flawlens.training.plan import Plan
+from flawlens.units import elongations
 
 SIDES = {2: 192, 3: 64}
 CUTS = 2
@@ -29,6 +30,7 @@ ELONGATED_SHARE = 0.3
 REDUCTIONS = (1, 1, 1, 1, 2, 4)
 """The coarser levels of the pyramid show the material too, so the network must know it at those scales."""
 TRIES = 20
+FAINTEST, FAINT_TO_NOISE, WIDEST_FAINT = 0.12, 7, 3
 
 
 def cracked_examples(scans: Sequence[Example], plan: Plan, count: int) -> list[Example]:
@@ -56,12 +58,23 @@ def _endless(scans: Sequence[Example], plan: Plan) -> Iterator[Example]:
             if rng.random() < SOUND_SHARE:
                 pixels, mask = part.pixels, np.zeros(part.pixels.shape, np.uint8)
             else:
-                pixels, mask = cracked(rng, part, settings, voxel=voxel)
+                pixels, mask = cracked(
+                    rng, part, _fainter(settings, part) if rng.random() < plan.faint_share else settings, voxel=voxel
+                )
             # A byte a voxel is finer than the noise, and lets thousands of volumes stay in memory.
             scan = Scan(np.rint(standardise(pixels)[..., 0] * 100 + 150).astype(np.uint8))
             as_stored = replace(standardise, offset=150, scale=100)
             name = f"simulated {number}.{cut}"
             yield Example(f"background {number}", mask, None, name, scan, pixel_hash(scan), standardise=as_stored)
+
+
+def _fainter(settings: Settings, background: Background) -> Settings:
+    """A clean scan shows cracks far finer than a voxel, as thin lines of little contrast."""
+    lowest = max(FAINTEST, FAINT_TO_NOISE * background.noise / (background.material - background.air))
+    if lowest >= settings.contrast[0] or settings.width[0] > WIDEST_FAINT:
+        return settings
+    width = (settings.width[0], min(settings.width[1], WIDEST_FAINT))
+    return settings.model_copy(update={"contrast": (lowest, settings.contrast[0]), "width": width, "filling": (0, 0)})
 
 
 def _concrete(axes: int, side: int, mix: Mix, rng: np.random.Generator) -> tuple[Background, tuple[float, ...]]:
@@ -79,7 +92,9 @@ def _piece(
         window = somewhere_in(example.whole, side * factor, rng)
         if (inside := specimen.inside(window)).mean() > 0.3:
             break
-    pixels, inside = (reduced(np.asarray(part), (factor,) * axes) for part in (scan.pixels[window], inside))
+    air = specimen.levels.air
+    pixels = np.nan_to_num(np.asarray(scan.pixels[window]), nan=air, posinf=air, neginf=air)
+    pixels, inside = (reduced(part, (factor,) * axes) for part in (pixels, inside))
     parts = subdivisions(scan.spacing, axes)
     window = scaled(tuple(slice(0, n) for n in pixels.shape), parts)
     pixels, inside = (enlarged(part, parts, window) for part in (pixels, inside))

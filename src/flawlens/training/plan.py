@@ -68,6 +68,7 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     simulate: str | None = None
     simulated_share: Probability = 0.35
     simulated_count: Annotated[int, Field(ge=10, le=20_000)] = 400
+    faint_share: Share = 0.35
     concrete_share: Share = 0.25
     simulation: dict[str, Any] = {}
 
@@ -119,7 +120,7 @@ CONDITIONS: dict[str, Callable[[Plan], bool]] = {
     **dict.fromkeys(("simulated_share", "simulated_count", "simulation"), lambda plan: plan.simulate is not None),
     **dict.fromkeys(("axes", "flip_z", "swap_z"), lambda plan: plan.axes == 3),
     "levels": lambda plan: plan.axes == 3 or plan.normalise == "air",
-    "concrete_share": lambda plan: plan.simulate == "cracks" and plan.normalise == "air",
+    **dict.fromkeys(("concrete_share", "faint_share"), lambda p: (p.simulate, p.normalise) == ("cracks", "air")),
     "scale": lambda plan: not plan.input_size if plan.task == "detect" else plan.method == "pyramid",
     "dropout": lambda plan: plan.method not in ("retinanet", "riesz"),
     "final_share": lambda plan: plan.folds == 1,

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from flawlens.errors import UsageError
-from flawlens.inference.volumes_resampling import elongations
 from flawlens.training.examples import Example
 from flawlens.training.plan import Settings, merged
+from flawlens.units import elongations
 
 NEARLY_CUBIC = 1.25
 CRACKS: Settings = {
@@ -17,7 +17,7 @@ CRACKS: Settings = {
     "simulation": {"width": (0.8, 13), "contrast": (0.35, 1), "fading": (0, 0.3)},
     # The simulator supplies every tilt and size, without the interpolation that would blur the thinnest cracks.
     "augmentation": dict.fromkeys(("rotation", "zoom", "shear", "elastic", "erasing"), 0)
-    | {"brightness": 0.3, "contrast": 0.35, "blur": 0.8, "noise": 0.08},
+    | {"brightness": 0.3, "contrast": 0.35, "blur": 0.8, "noise": 0.03},
 }
 CRACK_LEVELS = (1, 2, 4, 8, 16, 32)
 SMALLEST_CRACK = {2: 30, 3: 500}
