@@ -40,14 +40,16 @@ CEMENT = "ct-cement-porous/cement_128x128x128.tif"
 SHALE = "ct-shale-fractured/shale_core_bin3.tif"
 PLAIN = Mix(border=0, fibres=0, grain=(40, 100), noise=(0.05, 0.1))
 WIDTH_3 = {
-    "steps": 300,
+    "steps": 250,
+    "learning_rate": 0.016,
+    "faint_share": 0,
     "levels": [1],
     "concrete_share": 0,
-    "simulated_count": 120,
+    "simulated_count": 80,
     "simulation": {"models": SEEN, "width": 3},
 }
 TRAINED = {
-    "ct-cracks adapted": {"steps": 600, "simulated_count": 240, "simulation": {"models": SEEN}},
+    "ct-cracks adapted": {"steps": 500, "simulated_count": 200, "simulation": {"models": SEEN}},
     "riesz, width 3": WIDTH_3 | {"method": "riesz"},
     "unet, width 3": WIDTH_3 | {"method": "unet"},
 }

@@ -43,6 +43,8 @@ def test_a_filter_takes_a_slice_and_the_network_does_not(cracks):
     assert f1(flawlens.load("sheet-filter").inspect(Scan(grey)).mask > 0, truth) > 0.9
     with pytest.raises(ImageError, match="--stack"):
         cracks.inspect(Scan(grey))
+    with pytest.raises(ImageError, match="too thin"):
+        cracks.inspect(Scan(grey[None]))
 
 
 def test_the_pyramid_fills_a_wide_crack(cracks):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import cv2
 import numpy as np
@@ -25,6 +26,7 @@ FAINTEST = 5
 """Probabilities up to this, of 255, are stored as 0, so that sound blocks take no room and are skipped later."""
 SHORTEST_LEVEL = 12
 """On a level with no side this long, a sheet cannot be told from a pore."""
+THINNEST = 3
 FILTER_BYTES = 24
 
 
@@ -62,6 +64,11 @@ def predict_volume(scan: Scan, predictor: Predictor | Filter, card: ModelCard, e
             else f"{scan.name} is a 2D image, and the model is for volumes. Give a volume; "
             "if this is one of its slices, give their folder with --stack."
         )
+    if card.normalisation.by_air and card.runtime != "filter" and min(scan.grid) < THINNEST:
+        raise ImageError(
+            f"{scan.name} is under {THINNEST} voxels thick, too thin for this network. "
+            "Give more slices, or give them as images to sheet-filter."
+        )
     require_channels(scan, card.normalisation)
     specimen = find_specimen(scan.pixels, scan.spacing) if card.normalisation.by_air else None
     standardise = by_levels(specimen.levels, len(scan.grid)) if specimen else standardiser(scan, card.normalisation)
@@ -71,7 +78,7 @@ def predict_volume(scan: Scan, predictor: Predictor | Filter, card: ModelCard, e
     else:
         geometry = card.geometry
         growth = math.prod(subdivisions(scan.spacing, len(scan.grid))) if specimen else 1
-        maps = partial(_predicted, predictor, standardise, geometry.stride, specimen is not None)
+        maps = partial(_predicted, cast(Predictor, predictor), standardise, geometry.stride, specimen is not None)
         finder = Finder(maps, len(card.classes) - 1, geometry.stride, geometry.halo, geometry.bytes_per_pixel * growth)
     coarser = _wide_flaws(scan, finder, card.levels[1:], engine, 1)
     function = partial(_finest_block, scan, finder, coarser, specimen)

@@ -49,7 +49,7 @@ def _endless(scans: Sequence[Example], plan: Plan) -> Iterator[Example]:
         if int((number + 1) * plan.concrete_share) > int(number * plan.concrete_share):
             background, voxel = _concrete(plan.axes, side * 3 // 2, settings.concrete, rng)
         else:
-            index = rng.integers(len(scans))
+            index = int(rng.integers(len(scans)))
             background, voxel = _piece(scans[index], specimens[index], side * 3 // 2, rng)
         contrast = background.material - background.air
         standardise = Standardiser(1, background.material, contrast, axes=plan.axes, bounds=CT_RANGE)
