@@ -3,11 +3,13 @@
 import heapq
 from collections.abc import Iterable
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flawlens.evaluation.comparison import Comparison
 from flawlens.findings import Finding, Inspection
-from flawlens.measure.rules.verdicts import Judgement
+
+if TYPE_CHECKING:
+    from flawlens.measure.rules.verdicts import Judgement
 
 Mark = tuple[str, int, int, int, int, int]
 """Kind ("finding", "breach", "missed" or "false"), class number, x_min, y_min, x_max, y_max."""
@@ -25,7 +27,7 @@ def extent(mark: Mark) -> int:
     return max(mark[4] - mark[2], mark[5] - mark[3])
 
 
-def singled_out(comparison: Comparison | None, judgement: Judgement | None) -> list[Mark]:
+def singled_out(comparison: Comparison | None, judgement: "Judgement | None") -> list[Mark]:
     """The largest missed flaws and false calls; without labels, the worst of the flaws that break a rule."""
     if comparison:
         faults: Iterable[Any] = ((kind, n, *box[1::-1], *box[:1:-1]) for kind, n, box, _ in comparison.faults)
@@ -34,7 +36,7 @@ def singled_out(comparison: Comparison | None, judgement: Judgement | None) -> l
     return list(islice(dict.fromkeys(mark("breach", flaw) for flaw in culprits), MOST_MARKS))
 
 
-def outlines(inspection: Inspection, comparison: Comparison | None, judgement: Judgement | None) -> dict[str, Any]:
+def outlines(inspection: Inspection, comparison: Comparison | None, judgement: "Judgement | None") -> dict[str, Any]:
     """Boxes are (class number, x_min, y_min, x_max, y_max), and the corners of zones (x, y)."""
 
     def boxes(findings: Iterable[Finding]) -> list[tuple[Any, ...]]:
