@@ -104,6 +104,18 @@ def test_a_borehole_is_out_and_the_crack_that_meets_it_is_in(thickness):
     assert found[(CORE & (RADIUS > 12) & (np.abs(Z) < 20))[part]].all()
 
 
+def test_a_wide_crack_through_a_thin_scan_is_no_borehole():
+    z, y, x = np.indices((21, 125, 70)) - np.reshape([10, 62, 35], (3, 1, 1, 1))
+    assert inside(scanned(np.where(np.abs(0.2 * z + 0.93 * y + 0.3 * x) < 9, 0.4, 1))).all()
+
+
+def test_values_that_are_no_numbers_are_gaps_only_within_the_specimen():
+    pixels = np.where(RADIUS < 32, scanned(CYLINDER), np.nan)
+    assert not find_specimen(pixels).has_gaps
+    pixels[30] = np.nan
+    assert find_specimen(pixels).has_gaps
+
+
 def test_the_air_beside_a_waist_is_out():
     body = np.abs(X) < np.where(np.abs(Z) < 18, 14, 26)
     found = inside(scanned(body & (np.abs(Y) < 20)))
@@ -136,4 +148,5 @@ def test_the_shale_core(real_data):
     levels, found = find_specimen(pixels, (0.5, 0.318, 0.318)).levels, inside(pixels, (0.5, 0.318, 0.318))
     assert (levels.air, levels.material) == pytest.approx((-1000, 2160), abs=100)
     assert found[205:255][pixels[205:255] < levels.halfway].mean() < 1e-3
+    assert not found[182:255, 150:][pixels[182:255, 150:] < levels.halfway].any()  # Under the hull, beside the sleeve
     assert found[40:100, 40:130, 40:130].all()

@@ -20,12 +20,13 @@ class Overview:
     """One voxel from the middle of each cell of `steps` voxels. Cells are as near to cubes as whole steps allow.
 
     `smooth` averages each sample with its neighbours. `measured` is False on and beside the constant that fills
-    the corners outside a reconstruction circle, and on values that are not numbers.
+    the corners outside a reconstruction circle, and on values that are not numbers, which are `missing`.
     """
 
     samples: np.ndarray
     smooth: np.ndarray
     measured: np.ndarray
+    missing: np.ndarray
     steps: tuple[int, ...]
     cell_size: np.ndarray
 
@@ -45,7 +46,7 @@ def read_overview(pixels: Pixels, spacing: Sequence[float] | None) -> Overview:
     samples[~finite] = samples[finite].min()
     measured = ~grown(~finite | _corner_fill(samples), 2)
     smooth = ndimage.uniform_filter(samples, 3)
-    return Overview(samples, smooth, measured, tuple(steps.tolist()), steps * voxel)
+    return Overview(samples, smooth, measured, ~finite, tuple(steps.tolist()), steps * voxel)
 
 
 def _corner_fill(samples: np.ndarray) -> np.ndarray:

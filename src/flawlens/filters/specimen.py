@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from flawlens.blocks import Window
+from flawlens.blocks import Window, window_shape
 from flawlens.filters.levels import GreyLevels, find_levels
 from flawlens.filters.morphology import grown, hull, pieces, shrunk
 from flawlens.filters.overview import read_overview
@@ -17,16 +17,21 @@ RIM_VOXELS = 2
 # Shares of the material and of the scan: smaller pieces are debris, and less air is a pore cut by the scan's edge.
 LEAST_PIECE, LEAST_OUTSIDE = 0.005, 0.02
 LEAST_WALLED = 0.3
+DENT_CELLS = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Specimen:
-    """`mask` has one cell per `steps` voxels of a scan of the given `shape`."""
+    """`mask` has one cell per `steps` voxels of a scan of the given `shape`.
+
+    `has_gaps` when the survey met values within the specimen that are not numbers.
+    """
 
     levels: GreyLevels
     mask: np.ndarray
     steps: tuple[int, ...]
     shape: tuple[int, ...]
+    has_gaps: bool
 
     def inside(self, window: Window) -> np.ndarray:
         """For each voxel of `window`: False on outside air, the rim and boreholes, True on pores and cracks."""
@@ -53,7 +58,9 @@ def find_specimen(pixels: Pixels, spacing: Sequence[float] | None = None) -> Spe
     if solid.ndim == 3:
         excluded |= _boreholes(cavities, outside, overview.cell_size)
     rim = math.ceil(RIM_VOXELS / max(overview.steps) + 0.5)
-    return Specimen(levels, ~grown(excluded, rim), overview.steps, tuple(pixels.shape))
+    excluded |= _dents(cavities, outside, rim + DENT_CELLS)
+    has_gaps = bool(overview.missing.any() and (overview.missing & shrunk(hull(body), 2)).any())
+    return Specimen(levels, ~grown(excluded, rim), overview.steps, tuple(pixels.shape), has_gaps)
 
 
 def _outside(body: np.ndarray) -> np.ndarray:
@@ -85,6 +92,12 @@ def _bays(cavities: np.ndarray, outside: np.ndarray, bodies: np.ndarray) -> np.n
     return bays
 
 
+def _dents(cavities: np.ndarray, outside: np.ndarray, depth: int) -> np.ndarray:
+    """Air between the hull and an uneven surface: unlike the mouth of a crack, it leads no deeper."""
+    near = grown(outside, depth)
+    return cavities & grown(outside, depth - 1) & ~grown(cavities & ~near, depth + 1)
+
+
 def _boreholes(cavities: np.ndarray, outside: np.ndarray, cell_size: np.ndarray) -> np.ndarray:
     """Straight round tubes that reach the surface. Eroding ever deeper frees them from the cracks that meet them."""
     holes = np.zeros_like(cavities)
@@ -98,13 +111,21 @@ def _boreholes(cavities: np.ndarray, outside: np.ndarray, cell_size: np.ndarray)
         for label in large:
             box = _widened(boxes[label - 1], depth + 2)
             core = labels[box] == label
-            if _is_tube(core, depth, cell_size / cell_size.mean()):
+            is_strip = _is_cut_strip(boxes[label - 1], cavities.shape, cell_size)
+            if not is_strip and _is_tube(core, depth, cell_size / cell_size.mean()):
                 tube = grown(core, depth)
                 # Where two cracks cross, erosion also leaves a rod, but one without a wall.
                 is_walled = cavities[box][grown(tube) & ~tube].mean() < 0.35
                 if is_walled and (grown(tube, 2) & exits[box]).any():
                     holes[box] |= tube
     return holes
+
+
+def _is_cut_strip(box: Window, shape: tuple[int, ...], cell_size: np.ndarray) -> bool:
+    """Of a wide crack, a thin scan shows a rod, which lies along two opposite faces."""
+    cells = np.array(window_shape(box))
+    lengths = cells * cell_size
+    return bool(((cells == shape) & (lengths < lengths.max() / 2)).any())
 
 
 def _is_tube(core: np.ndarray, depth: int, cell_size: np.ndarray) -> bool:
