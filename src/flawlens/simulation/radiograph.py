@@ -117,7 +117,7 @@ def _thickness(rng: np.random.Generator, shape: Shape, size: float, blur: float)
     line = np.arange(-(reach := math.ceil(1.3 * size + 3 * blur)), reach + 1)
     places = (line + 1j * line[:, None]) * np.exp(2j * np.pi * rng.random())
     thickness = cv2.GaussianBlur(shape(rng, places, size).astype(np.float32), (0, 0), blur)
-    thickness /= thickness.max()
+    thickness = thickness / thickness.max()
     pieces = cv2.connectedComponents((thickness > OUTLINE).view(np.uint8))[1]
     np.minimum(thickness, OUTLINE, out=thickness, where=pieces != pieces.flat[thickness.argmax()])
     x, y, width, height = cv2.boundingRect((thickness > 0.01).view(np.uint8))

@@ -45,7 +45,7 @@ class Transplants:
         """Change `image` in place, and give `boxes` with a row for each new flaw."""
         for index in rng.choice(len(self.flaws), PER_CROP, p=self.chances) if self.flaws else ():
             flaw = self.flaws[index]
-            relief = np.rot90(flaw.relief, rng.integers(4))[:: rng.choice([-1, 1])]
+            relief = np.rot90(flaw.relief, int(rng.integers(4)))[:: rng.choice([-1, 1])]
             # Large flaws are the rarest in the labels and the worst to miss.
             growth = rng.uniform(0.5, 1.3) if rng.random() < ENLARGED_SHARE else rng.uniform(-0.25, 0.5)
             zoom = np.exp(growth + rng.uniform(-0.15, 0.15, 2))
