@@ -26,19 +26,24 @@ FAINTEST = 5
 """Probabilities up to this, of 255, are stored as 0, so that sound blocks take no room and are skipped later."""
 SHORTEST_LEVEL = 12
 """On a level with no side this long, a sheet cannot be told from a pore."""
+WIDE_CONTRAST = 0.2
 THINNEST = 3
 FILTER_BYTES = 24
 
 
 @dataclass(frozen=True, eq=False)
 class Finder:
-    """`maps` gives (flaw classes, *window) probabilities for a window of a scan."""
+    """`maps` gives (flaw classes, *window) probabilities for a window of a scan.
+
+    In CT, a wide crack is no brighter than the grey value `brightest_wide`.
+    """
 
     maps: Callable[[Scan, Window], np.ndarray]
     classes: int
     stride: int
     halo: int
     bytes_per_pixel: float
+    brightest_wide: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +85,8 @@ def predict_volume(scan: Scan, predictor: Predictor | Filter, card: ModelCard, e
         growth = math.prod(subdivisions(scan.spacing, len(scan.grid))) if specimen else 1
         maps = partial(_predicted, cast(Predictor, predictor), standardise, geometry.stride, specimen is not None)
         finder = Finder(maps, len(card.classes) - 1, geometry.stride, geometry.halo, geometry.bytes_per_pixel * growth)
+    if specimen:
+        finder = replace(finder, brightest_wide=specimen.levels.material - WIDE_CONTRAST * specimen.levels.contrast)
     coarser = _wide_flaws(scan, finder, card.levels[1:], engine, 1)
     function = partial(_finest_block, scan, finder, coarser, specimen)
     return Prediction(_stage(engine, "flaws", function, scan, finder, finder.halo), scan.spacing, standardise.doubts)
@@ -126,7 +133,10 @@ def _reduced_block(pixels: Pixels, factors: tuple[int, ...], block: Block) -> np
 
 
 def _coarse_block(scan: Scan, finder: Finder, coarser: Coarser | None, block: Block) -> np.ndarray | None:
-    maps = _thick_parts(_as_bytes(finder.maps(scan, block.padded)))[:, *block.core_in_padded]
+    maps = _as_bytes(finder.maps(scan, block.padded))
+    if finder.brightest_wide is not None:  # A thin crack is a faint smear here, which would be marked too wide.
+        maps *= scan.pixels[block.padded] < finder.brightest_wide
+    maps = _thick_parts(maps)[:, *block.core_in_padded]
     if coarser:
         coarser.add_to(maps, block.core)
     return maps if maps.any() else None
