@@ -97,6 +97,12 @@ def test_a_scan_of_noise_is_doubted(cracks):
     assert "no specimen" in cracks.inspect(Scan(np.random.default_rng(0).normal(size=(32, 32, 32)))).doubts[0]
 
 
+def test_nan_within_the_specimen_is_doubted(cracks):
+    grey, _ = slab((32, 56, 40), 3)
+    grey[10:20, 35:45, 15:25] = np.nan
+    assert "not inspected" in cracks.inspect(Scan(grey)).doubts[0]
+
+
 def test_the_shipped_model_is_small_and_has_not_seen_the_benchmark_s_generator(cracks):
     assert sum(file.stat().st_size for file in CT_CRACKS.iterdir()) < 5_000_000
     assert "brownian" not in cracks.card.plan["simulation"]["models"]

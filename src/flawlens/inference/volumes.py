@@ -27,6 +27,7 @@ FAINTEST = 5
 SHORTEST_LEVEL = 12
 """On a level with no side this long, a sheet cannot be told from a pore."""
 WIDE_CONTRAST = 0.2
+GAPS = "part of the specimen holds values that are not numbers, and was not inspected"
 THINNEST = 3
 FILTER_BYTES = 24
 
@@ -89,7 +90,8 @@ def predict_volume(scan: Scan, predictor: Predictor | Filter, card: ModelCard, e
         finder = replace(finder, brightest_wide=specimen.levels.material - WIDE_CONTRAST * specimen.levels.contrast)
     coarser = _wide_flaws(scan, finder, card.levels[1:], engine, 1)
     function = partial(_finest_block, scan, finder, coarser, specimen)
-    return Prediction(_stage(engine, "flaws", function, scan, finder, finder.halo), scan.spacing, standardise.doubts)
+    doubts = (*standardise.doubts, *([GAPS] if specimen and specimen.has_gaps else []))
+    return Prediction(_stage(engine, "flaws", function, scan, finder, finder.halo), scan.spacing, doubts)
 
 
 def _stage(engine: Engine, name: str, function: Callable, scan: Scan, finder: Finder, halo: int) -> Pixels:

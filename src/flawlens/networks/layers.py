@@ -32,7 +32,7 @@ class Network(nn.Module):
     """
 
     stride: int
-    axes = 2
+    axes: Any = 2
     runtime: Literal["onnx", "torch"] = "onnx"
     halo: int | None = None
     """Stated only by a network whose field of view has no end."""

@@ -15,6 +15,7 @@ from flawlens.scan import Scan, pixel_hash
 from flawlens.settings import check
 from flawlens.simulation.background import Background, in_specimen
 from flawlens.simulation.concrete import Mix, concrete
+from flawlens.simulation.crowding import crowded
 from flawlens.simulation.ct import cracked
 from flawlens.simulation.ct_settings import Settings, obstacle
 from flawlens.simulation.windows import somewhere_in
@@ -26,6 +27,7 @@ SIDES = {2: 192, 3: 64}
 CUTS = 2
 """Examples cut from one background, whose side is 1.5 times theirs."""
 SOUND_SHARE = 0.25
+CROWDED_SHARE = 0.6
 ELONGATED_SHARE = 0.3
 REDUCTIONS = (1, 1, 1, 1, 2, 4)
 """The coarser levels of the pyramid show the material too, so the network must know it at those scales."""
@@ -79,7 +81,8 @@ def _fainter(settings: Settings, background: Background) -> Settings:
 
 def _concrete(axes: int, side: int, mix: Mix, rng: np.random.Generator) -> tuple[Background, tuple[float, ...]]:
     voxel = (rng.uniform(1, 1.75) if rng.random() < ELONGATED_SHARE else 1.0, *[1.0] * (axes - 1))
-    return concrete(rng, (side,) * axes, mix, voxel), voxel
+    background = concrete(rng, (side,) * axes, mix, voxel)
+    return crowded(rng, background) if rng.random() < CROWDED_SHARE else background, voxel
 
 
 def _piece(

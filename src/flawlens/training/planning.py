@@ -78,7 +78,9 @@ def plan_job(
     dataset: Dataset, examples: list[Example], settings: Settings, *, base: Base | None, weights: Path | None
 ) -> Job:
     labelled = dataset.kind != "none"
-    known = {key: base.card.plan[key] for key in ("method", "normalise") if key in base.card.plan} if base else {}
+    known: Settings = (
+        {key: base.card.plan[key] for key in ("method", "normalise") if key in base.card.plan} if base else {}
+    )
     start = starting_settings(examples, known | settings, labelled=labelled)
     wish = Plan(**merged(start, known, settings))
     if not base and (wish.simulate, wish.method, wish.normalise, wish.pretrained) == ("cracks", "slim", "air", True):

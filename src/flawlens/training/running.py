@@ -108,6 +108,8 @@ def _objective(job: Job, fold: Fold, plan: Plan) -> Objective:
     validation = job.task.sampler(job.examples, fold.validation, job.card.normalisation, plan)
     rng = np.random.default_rng(plan.seed)
     batch_count = min(1 + VALIDATION_PIXELS // (plan.batch_size * plan.crop**plan.axes), MOST_VALIDATION_BATCHES)
+    if plan.steps and plan.axes == 3:  # Validating would take longer than a short run itself.
+        batch_count = min(batch_count, 1 + plan.steps // 100)
     batches = [validation.batch(rng, augment=False) for _ in range(batch_count) if validation.anywhere.members]
     return Objective(training.batch, job.task.loss(plan), batches)
 

@@ -62,7 +62,8 @@ class Sampler:
         self, examples: Sequence[Example], pieces: Sequence[Piece], normalisation: Normalisation, plan: Plan
     ) -> None:
         self.plan = plan
-        anywhere, flaws = [], defaultdict(list)
+        anywhere: list[tuple[Source, np.ndarray]] = []
+        flaws: dict[int, list[tuple[Source, np.ndarray]]] = defaultdict(list)
         rng = np.random.default_rng(plan.seed)
         for piece in pieces:
             source = self._source(examples[piece.index], piece.window, normalisation)

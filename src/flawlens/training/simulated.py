@@ -87,7 +87,7 @@ def _impressed(
             mask = np.where(kinds > 0, numbers.astype(np.uint8)[kinds], example.mask[window])
             valid = np.ones(mask.shape, bool) if example.valid is None else example.valid[window].copy()
             valid[(kinds > 0) & (mask == 0)] = False
-            real = example.boxes - np.float32([*(side.start for side in window[-2:] * 2), 0])
+            real = example.boxes - np.array([*(side.start for side in window[-2:] * 2), 0], np.float32)
             added = box_rows(boxes_around(kinds) if plan.task == "detect" else ())
             added[:, 4] = numbers[added[:, 4].astype(int)]
             yield replace(

@@ -69,15 +69,16 @@ def survey(examples: Sequence[Example], classes: Sequence[str]) -> Survey:
 
 def _survey_class(examples: Sequence[Example], number: int, marked: np.ndarray, share: float) -> ClassSurvey:
     examples = list(compress(examples, marked))
-    widths, areas, runs = [], [], []
+    widths, runs = [], []
+    areas: list[int] = []
     for example in examples[:: 1 + len(examples) // SURVEYED_IMAGES]:
         flaw = _flaw_plane(example, number)
         rows, columns = flaw.any(1), flaw.any(0)
         runs.append(
             [along.mean() > 0.9 and across.mean() < 0.7 for along, across in ((rows, columns), (columns, rows))]
         )
-        top = max(rows.argmax() - 1, 0)
-        left = max(flaw[top : top + SURVEYED_SIDE].any(0).argmax() - 1, 0)
+        top = max(int(rows.argmax()) - 1, 0)
+        left = max(int(flaw[top : top + SURVEYED_SIDE].any(0).argmax()) - 1, 0)
         part = flaw[top : top + SURVEYED_SIDE, left : left + SURVEYED_SIDE].astype(np.uint8)
         depth = np.minimum(cv2.distanceTransform(part, cv2.DIST_L2, 3), SURVEYED_SIDE)
         middle = (depth > 0) & (depth >= cv2.dilate(depth, np.ones((3, 3), np.uint8)))
