@@ -101,6 +101,16 @@ def test_each_loss_leads_to_the_true_box_and_class_and_ignores_what_is_not_valid
     assert not logits[0, 48:].any()
 
 
+@pytest.mark.parametrize("loss", [cell_loss, anchor_loss])
+def test_a_simulated_box_moves_proposals_but_never_resizes_them(loss):
+    priors = boxes_at(cell_centres(torch.zeros(1, 1, 8, 8), 8), torch.tensor(20.0))
+    boxes = priors[None].clone().requires_grad_()
+    truth, valid = torch.tensor([[[10.0, 14, 27, 40, 1, 0]]]), torch.ones(1, 64, 64, dtype=torch.bool)
+    loss(Proposals(torch.zeros(1, 64, 1), boxes, priors), truth, valid, gamma=2).backward()
+    assert boxes.grad.any()
+    torch.testing.assert_close(boxes.grad[..., :2], boxes.grad[..., 2:])
+
+
 @pytest.mark.parametrize(
     "settings",
     [{"local_contrast": True, "views": 4, "context": 1}, {"method": "retinanet", "backbone": "resnet18"}],

@@ -39,8 +39,7 @@ def cell_loss(found: Proposals, truth: torch.Tensor, valid: torch.Tensor, *, gam
         positive = share > 0
     entropy = functional.binary_cross_entropy_with_logits(found.logits, target, reduction="none")
     focal = entropy * (found.logits.sigmoid() - target).abs().clamp(min=1e-6) ** gamma
-    boxes, owned = found.boxes[positive], owned[positive]
-    misfit = 1 - _iou(boxes, _wanted(boxes.detach(), owned[:, :4], owned[:, 5] > 0))[1]
+    misfit = 1 - _iou(*_paired(found.boxes[positive], owned[positive]))[1]
     weight = torch.where(positive, weight, _valid_at(found.priors, valid))
     total = (focal.sum(2) * weight).sum() + BOX_WEIGHT * (misfit * (share * weight)[positive]).sum()
     return total / (share * weight).sum().clamp(min=len(truth))
@@ -60,8 +59,7 @@ def anchor_loss(found: Proposals, truth: torch.Tensor, valid: torch.Tensor, *, g
         entropy = functional.binary_cross_entropy_with_logits(logits, target, reduction="none")
         focal = entropy * (logits.sigmoid() - target).abs().clamp(min=1e-6) ** gamma
         focal = focal * torch.where(target > 0, ALPHA, 1 - ALPHA)
-        boxes, owned = boxes[positive], rows[owner[positive]]
-        wanted = _wanted(boxes.detach(), owned[:, :4], owned[:, 5] > 0)
+        boxes, wanted = _paired(boxes[positive], rows[owner[positive]])
         shift = (centres_of(boxes) - centres_of(wanted)) / sides_of(found.priors[positive])
         growth = (sides_of(boxes).clamp(min=1e-3) / sides_of(wanted).clamp(min=1e-3)).log()
         total = (
@@ -69,6 +67,13 @@ def anchor_loss(found: Proposals, truth: torch.Tensor, valid: torch.Tensor, *, g
         )
         positives += len(boxes)
     return total / max(positives, len(truth))
+
+
+def _paired(boxes: torch.Tensor, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Proposals and their targets. A size that is not to be learnt is held, or growing would excuse any offset."""
+    sized = rows[:, 5] > 0
+    held = torch.where(sized[:, None], boxes, boxes_at(centres_of(boxes), sides_of(boxes).detach()))
+    return held, _wanted(boxes.detach(), rows[:, :4], sized)
 
 
 def _wanted(boxes: torch.Tensor, true: torch.Tensor, sized: torch.Tensor) -> torch.Tensor:
