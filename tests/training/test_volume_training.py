@@ -9,6 +9,8 @@ from flawlens.datasets.splits import Piece
 from flawlens.errors import UsageError
 from flawlens.inference.engine import Engine
 from flawlens.scan import Scan
+from flawlens.simulation.concrete import Mix, concrete
+from flawlens.simulation.crowding import crowded
 from flawlens.training import examples as reading
 from flawlens.training.plan import Plan
 from flawlens.training.sampling import Sampler
@@ -89,8 +91,6 @@ def test_riesz_tiles_lose_no_crack(tmp_path, trained_on, inspected, block_pixels
 
 
 def test_simulated_cracks_adapt_the_shipped_model(tmp_path):
-    from flawlens.simulation.concrete import Mix, concrete
-
     scan = concrete(np.random.default_rng(0), (40, 64, 64), Mix(border=0, noise=(0.05, 0.05))).pixels
     config = {"simulation": {"models": ["brownian"], "width": (3, 6), "branches": (0, 0)}, "validation_share": 0.3}
     model = flawlens.train(written(tmp_path / "scans", scan), tmp_path / "m", simulate="cracks", steps=2, config=config)
@@ -113,3 +113,11 @@ def test_simulated_cracks_adapt_the_shipped_model(tmp_path):
 def test_what_does_not_suit_the_data_is_refused(tmp_path, shapes, config, message):
     with pytest.raises(UsageError, match=message):
         flawlens.train([sheeted(shape) for shape in shapes], tmp_path / "model", steps=1, config=config)
+
+
+def test_crowding_adds_darker_mortar_and_leaves_air_alone():
+    rng = np.random.default_rng(0)
+    plain = concrete(rng, (32, 64, 64), Mix(border=1, noise=(0.02, 0.02)))
+    change = crowded(rng, plain).pixels - plain.pixels
+    assert not change[plain.pixels < 0.25].any()
+    assert 0.09 < np.ptp(change) < 0.7
