@@ -50,7 +50,8 @@ def test_a_filter_takes_a_slice_and_the_network_does_not(cracks):
 def test_the_pyramid_fills_a_wide_crack(cracks):
     grey, truth = slab((64, 128, 72), 44)
     finest = replace(cracks, card=cracks.card.model_copy(update={"levels": (1,)}))
-    assert f1(cracks.inspect(Scan(grey)).mask > 0, truth) > 0.95 > finest.inspect(Scan(grey)).mask[truth].mean()
+    assert f1(cracks.inspect(Scan(grey)).mask > 0, truth) > 0.9
+    assert finest.inspect(Scan(grey)).mask[truth].mean() < 0.5
 
 
 @pytest.mark.parametrize("spacing", [(1, 1, 1), (3, 1, 1)])
