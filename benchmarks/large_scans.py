@@ -2,7 +2,7 @@
 
     python benchmarks/large_scans.py [PART...] [--side 512] [--model ct-cracks] [--folder DIR]
 
-The parts are large, tenfold, findings, workers and graph; all run by default. Volumes are made of one cube of `--side`
+The parts are large, tenfold, findings, large_cracks, workers and graph. Volumes are made of one cube of `--side`
 voxels with a wavy crack. The large one is 4 × 4 × 4 such cubes: 8.6 Gvoxel, and as many bytes of disk.
 
 Unless `--model` is given, the first three parts use a network that only averages 3 × 3 × 3 voxels. It takes next to
@@ -119,12 +119,18 @@ def streamed(model: Any, folder: Path, cube: np.ndarray, counts: Sequence[int]) 
     return elapsed
 
 
-def large(model: Any, folder: Path, side: int) -> None:
+def large(model: Any, folder: Path, side: int, count: int = 4) -> None:
     loaded, cube = flawlens.load(model), cracked(side)
     loaded.inspect(flawlens.Scan(cracked(64)))
     warm = min(seconds(lambda: loaded.inspect(flawlens.Scan(cube))) for _ in range(2))
     print(f"  {side}³, warm and in memory, writing nothing: {cube.size / warm / 1e6:.1f} Mvoxel/s")
-    print(f"  Speed per voxel against that: {64 * warm / streamed(model, folder, cube, (4, 4, 4)):.0%} (target 80%)")
+    ratio = count**3 * warm / streamed(model, folder, cube, (count,) * 3)
+    print(f"  Speed per voxel against that: {ratio:.0%} (target 80%)")
+
+
+def large_cracks(model: Any, folder: Path, side: int) -> None:
+    """An eighth of the large volume, since ct-cracks would take a quarter of an hour over all of it."""
+    large(model, folder, side, 2)
 
 
 def tenfold(model: Any, folder: Path, side: int, cube: np.ndarray | None = None) -> None:
@@ -145,7 +151,7 @@ def workers(model: Any, folder: Path, side: int) -> None:
     from distributed import Client, LocalCluster
 
     cube, times = cracked(side), []
-    scan, small = tiled(folder / "scan.npy", cube, (2, 1, 1)), tiled(folder / "small.npy", cracked(64), (1, 1, 1))
+    scan, small = tiled(folder / "scan.npy", cube, (3, 2, 1)), tiled(folder / "small.npy", cracked(64), (1, 1, 1))
     options: Any = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1, "memory_limit": MEMORY}
     for count in (1, 2):
         with LocalCluster(n_workers=count, silence_logs=40, **options) as cluster, Client(cluster) as client:
@@ -154,7 +160,7 @@ def workers(model: Any, folder: Path, side: int) -> None:
             pids = [*client.run(lambda: psutil.Process().pid).values()]
             elapsed, peak, _ = command_line(model, scan, "--scheduler", cluster.scheduler_address, beside=pids)
         times.append(elapsed)
-        speed = 2 * cube.size / elapsed
+        speed = 6 * cube.size / elapsed
         print(f"  {count} single-threaded: {elapsed:.1f} s, {speed / 1e6:.1f} Mvoxel/s, peak {peak:,.0f} MB")
     print(f"  Two workers against one: {times[0] / times[1]:.2f}x (target 1.7x)")
     hours = math.prod(FULL_SCAN) / speed / 3600
@@ -181,7 +187,7 @@ def graph(model: Any, folder: Path, side: int) -> None:
 
 
 # First the graph, whose growth in memory would hide in what the other parts have freed.
-PARTS = {part.__name__: part for part in (graph, large, tenfold, findings, workers)}
+PARTS = {part.__name__: part for part in (graph, large, large_cracks, tenfold, findings, workers)}
 
 
 def main() -> None:
@@ -194,9 +200,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=given.folder) as name:
         light = light_model(Path(name) / "light")
         for part in given.parts:
-            chosen = (
-                None if part == "findings" else given.model or ("ct-cracks" if part in ("workers", "graph") else None)
-            )
+            usual = None if part in ("large", "tenfold") else "ct-cracks"
+            chosen = None if part == "findings" else given.model or usual
             print(f"{part} ({chosen or 'the light network'})", flush=True)
             PARTS[part](chosen or light, Path(name), given.side)
 

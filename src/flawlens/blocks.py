@@ -36,12 +36,16 @@ def blocks(grid: Sequence[int], size: int | Sequence[int], halo: int | Sequence[
 
 @dataclass(frozen=True)
 class Layout:
-    """How a stage cuts `grid`, and the peak memory it takes per pixel of a padded block."""
+    """How a stage cuts `grid`, and the peak memory it takes per pixel of a padded block.
+
+    The `shared_bytes` of that are needed once only, however many blocks a process works on.
+    """
 
     grid: tuple[int, ...]
     core: tuple[int, ...]
     halo: int | Sequence[int]
     bytes_per_pixel: float
+    shared_bytes: float = 0
 
     def __iter__(self) -> Iterator[Block]:
         return blocks(self.grid, self.core, self.halo)

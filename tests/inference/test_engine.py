@@ -130,3 +130,9 @@ def test_a_detector_in_blocks_reports_each_flaw_once(dark_model, tmp_path, monke
     monkeypatch.setattr(arrays, "MOST_PIXELS_AT_ONCE", 1000)
     pieces = model.inspect(Scan(image), engine=Engine(scratch=tmp_path, block_pixels=70**2)).findings
     assert (sorted(map(repr, pieces)), len(whole)) == (sorted(map(repr, whole)), 120)
+
+
+def test_memory_that_blocks_share_is_counted_once():
+    engine = Engine(memory=10**8, threads=2)
+    apart, shared = (engine.layout("", (2000,) * 3, 8, 8, 50, None, part) for part in (0, 40))
+    assert apart.padded_pixels < shared.padded_pixels <= 10**8 / (40 + 2 * 10)

@@ -58,13 +58,14 @@ class Engine:
         halo: int | Sequence[int] = 0,
         bytes_per_pixel: float,
         most_pixels: int | None = None,
+        shared_bytes: float = 0,
     ) -> Pixels:
         """The array of shape (*leading, *grid) whose cores `function` gives; None stands for zeros.
 
         Cores start on multiples of `stride`. `bytes_per_pixel` is the function's peak memory per pixel of a padded
-        block, and `most_pixels` caps that block.
+        block, and `most_pixels` caps that block. `shared_bytes` are those of them that one block holds at a time.
         """
-        layout = self.layout(name, grid, stride, halo, bytes_per_pixel, most_pixels)
+        layout = self.layout(name, grid, stride, halo, bytes_per_pixel, most_pixels, shared_bytes)
         return self.fill(name, function, layout, dtype, leading=leading)
 
     def gather(
@@ -90,8 +91,10 @@ class Engine:
         halo: int | Sequence[int],
         bytes_per_pixel: float,
         most_pixels: int | None = None,
+        shared_bytes: float = 0,
     ) -> Layout:
-        whole = Layout(tuple(grid), tuple(grid), halo, bytes_per_pixel)
+        shared = shared_bytes if self.is_local else 0
+        whole = Layout(tuple(grid), tuple(grid), halo, bytes_per_pixel, shared)
         # The default budget differs from run to run, which must not cost the blocks that are done.
         earlier = self.scratch and earlier_core(self.scratch / name)
         if earlier and replace(whole, core=earlier).block_bytes <= self.largest_block:
@@ -101,7 +104,7 @@ class Engine:
             return whole
         # More blocks at once must be smaller, so more of their work goes into halos.
         counts = range(1, self.threads + 1) if self.is_local else [self.threads]
-        sizes = {min(cap, self.memory / tasks / bytes_per_pixel) for tasks in counts}
+        sizes = {min(cap, self.memory / (tasks * (bytes_per_pixel - shared) + shared)) for tasks in counts}
         cuts = [replace(whole, core=tuple(core_size(grid, size, stride=stride, halo=halo))) for size in sorted(sizes)]
         return max(cuts, key=lambda cut: self._tasks(cut) * math.prod(cut.core) / cut.padded_pixels)
 
@@ -166,7 +169,8 @@ class Engine:
         return isinstance(self.workers, Threads)
 
     def _tasks(self, layout: Layout) -> int:
-        return min(self.threads, int(self.memory // max(layout.block_bytes, 1)))
+        shared = layout.padded_pixels * layout.shared_bytes
+        return min(self.threads, int((self.memory - shared) // max(layout.block_bytes - shared, 1)))
 
     def _map(self, name: str, function: Callable[[Block], T], todo: list[Block], layout: Layout) -> list[T]:
         self.require(layout.block_bytes, f"the step '{name}'")

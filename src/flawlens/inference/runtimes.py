@@ -57,7 +57,13 @@ def onnxruntime_predictor(graph: bytes) -> Predictor:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = worker_threads()
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    return lambda batch: session.run(None, {"image": batch})[0]
+    busy = threading.Lock()
+
+    def predict(batch: np.ndarray) -> np.ndarray:
+        with busy:
+            return session.run(None, {"image": batch})[0]
+
+    return predict
 
 
 RUNTIMES = {"openvino": openvino_predictor, "onnxruntime": onnxruntime_predictor}

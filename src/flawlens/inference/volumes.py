@@ -30,6 +30,7 @@ WIDE_CONTRAST = 0.2
 GAPS = "part of the specimen holds values that are not numbers, and was not inspected"
 THINNEST = 3
 FILTER_BYTES = 24
+WAITING_BYTES = 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,7 @@ class Finder:
     stride: int
     halo: int
     bytes_per_pixel: float
+    shared_bytes: float = 0
     brightest_wide: float | None = None
 
 
@@ -86,6 +88,10 @@ def predict_volume(scan: Scan, predictor: Predictor | Filter, card: ModelCard, e
         growth = math.prod(subdivisions(scan.spacing, len(scan.grid))) if specimen else 1
         maps = partial(_predicted, cast(Predictor, predictor), standardise, geometry.stride, specimen is not None)
         finder = Finder(maps, len(card.classes) - 1, geometry.stride, geometry.halo, geometry.bytes_per_pixel * growth)
+        if card.runtime == "onnx":
+            # The runtime takes one block at a time, so the others hold only their input and output.
+            waiting = WAITING_BYTES * max(scan.channels, finder.classes)
+            finder = replace(finder, shared_bytes=max(geometry.bytes_per_pixel - waiting, 0) * growth)
     if specimen:
         finder = replace(finder, brightest_wide=specimen.levels.material - WIDE_CONTRAST * specimen.levels.contrast)
     coarser = _wide_flaws(scan, finder, card.levels[1:], engine, 1)
@@ -104,6 +110,7 @@ def _stage(engine: Engine, name: str, function: Callable, scan: Scan, finder: Fi
         stride=finder.stride,
         halo=halo,
         bytes_per_pixel=finder.bytes_per_pixel,
+        shared_bytes=finder.shared_bytes,
     )
 
 

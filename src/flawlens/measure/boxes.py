@@ -26,20 +26,24 @@ def merge_duplicates(
     # Sorted by x, a box's duplicates are in a short stretch, which keeps a crowded image quick.
     reach = 2 * (boxes[:, 3] - boxes[:, 1])
     stretches = np.searchsorted(middles, np.column_stack([middles - reach, middles + reach]))
+    tops, lefts, bottoms, rights = boxes.T.copy()
     free = np.ones(len(boxes), bool)
     kept, merged = [], []
     for best in np.argsort(-scores, kind="stable").tolist():
         if not free[best]:
             continue
-        near = stretches[best, 0] + np.flatnonzero(free[slice(*stretches[best])])
-        shared = np.minimum(boxes[near, 2:], boxes[best, 2:]) - np.maximum(boxes[near, :2], boxes[best, :2])
-        shared = shared.clip(0).prod(1)
+        near = stretches[best, 0] + free[slice(*stretches[best])].nonzero()[0]
+        top, left, bottom, right = boxes[best].tolist()
+        heights = np.minimum(bottoms[near], bottom) - np.maximum(tops[near], top)
+        near, heights = near[heights > 0], heights[heights > 0]
+        shared = heights * np.maximum(np.minimum(rights[near], right) - np.maximum(lefts[near], left), 0)
         iou, alike = shared / (areas[near] + areas[best] - shared), classes[near] == classes[best]
         nested = shared > NESTED * np.minimum(areas[near], areas[best])
         free[near[(iou > OTHER_CLASS) | alike & ((iou > SAME_FLAW) | nested)]] = False
         voters = near[alike & (iou > VOTING)]
         kept.append(best)
-        merged.append(scores[voters] ** 2 @ boxes[voters] / (scores[voters] ** 2).sum())
+        weights = scores[voters] ** 2
+        merged.append(weights @ boxes[voters] / weights.sum())
     return np.reshape(merged, (-1, 4)), classes[kept], scores[kept]
 
 

@@ -15,6 +15,7 @@ from flawlens.networks.pretrained import short_encoder
 WIDTH = 64
 ENCODER_LEVELS = 4
 CELL = 8
+MIRRORS = ([2, 3], [3], [2])
 FLAW_PRIOR = 0.01
 LARGEST_LOG_SIZE = 5.0
 
@@ -82,6 +83,7 @@ class PyramidDetector(Detector):
     ) -> None:
         super().__init__()
         self.stride, self.typical, self.views = 16 * 2**context, typical, views
+        self.bytes_per_pixel *= views
         self.contrast = LocalContrast() if local_contrast else nn.Identity()
         channels = 3 if local_contrast else channels
         self.encoder, widths = short_encoder(ENCODER_LEVELS, channels=channels, weights=weights, frozen=frozen)
@@ -99,16 +101,20 @@ class PyramidDetector(Detector):
 
     def forward(self, image: torch.Tensor) -> Proposals:
         image = self.contrast(image)
-        maps = self._maps(image)
-        if not self.training:
-            for axes in ([2, 3], [3], [2])[: self.views - 1]:
-                signs = [-1.0 if 2 + channel in axes else 1.0 for channel in range(self.head.out_channels)]
-                maps = maps + self._maps(image.flip(axes)).flip(axes) * maps.new_tensor(signs).view(-1, 1, 1)
-            maps = maps / self.views
+        maps = self._maps(image) if self.training or self.views == 1 else self._mean_of_views(image)
         cells, rows = cell_centres(maps, CELL), maps.flatten(2).transpose(1, 2)
         sides = self.typical * rows[..., 2:4].clamp(max=LARGEST_LOG_SIZE).exp()
         boxes = boxes_at(cells + rows[..., :2] * sides.detach(), sides)
         return Proposals(rows[..., 4:], boxes, boxes_at(cells, cells.new_tensor(CELL)))
+
+    def _mean_of_views(self, image: torch.Tensor) -> torch.Tensor:
+        # As one batch: OpenVINO fuses no bias into a convolution whose weights are used twice.
+        mirrors = MIRRORS[: self.views - 1]
+        maps, *others = self._maps(torch.cat([image, *(image.flip(axes) for axes in mirrors)])).chunk(self.views)
+        for other, axes in zip(others, mirrors, strict=True):
+            signs = [-1.0 if 2 + channel in axes else 1.0 for channel in range(self.head.out_channels)]
+            maps = maps + other.flip(axes) * maps.new_tensor(signs).view(-1, 1, 1)
+        return maps / self.views
 
     def _maps(self, image: torch.Tensor) -> torch.Tensor:
         _, fine, *features = self.encoder.forward_intermediates(image, range(ENCODER_LEVELS), intermediates_only=True)
