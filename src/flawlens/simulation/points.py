@@ -26,20 +26,32 @@ def matern_cluster(
 def force_biased_packing(
     rng: np.random.Generator, size: np.ndarray, intensity: float, *, fraction: float = 0.6, steps: int = 30
 ) -> np.ndarray:
-    """Centres of equal balls that fill `fraction` of the periodic box. More `steps` leave less overlap.
-
-    Overlapping balls push each other apart while their nominal diameter shrinks to the final one.
-    """
+    """Centres of equal balls that fill `fraction` of the periodic box. More `steps` leave less overlap."""
     axes = len(size)
     points = rng.random((max(round(intensity * np.prod(size)), 1), axes)) * size
     unit_ball = math.pi ** (axes / 2) / math.gamma(axes / 2 + 1)
-    final = 2 * (fraction / intensity / unit_ball) ** (1 / axes)
-    for diameter in final * (1 + 0.2 * np.linspace(1, 0, steps) ** 2):
-        one, other = cKDTree(points, boxsize=size).query_pairs(diameter, output_type="ndarray").T
-        apart = (points[one] - points[other] + size / 2) % size - size / 2
-        push = 0.6 * apart * (diameter / np.linalg.norm(apart, axis=1, keepdims=True) - 1)
-        np.add.at(points, one, push)
-        np.add.at(points, other, -push)
+    return pushed_apart(points, np.full(len(points), (fraction / intensity / unit_ball) ** (1 / axes)), size, steps)
+
+
+def pushed_apart(points: np.ndarray, radii: np.ndarray, size: np.ndarray, steps: int) -> np.ndarray:
+    """Overlapping balls push each other apart while their nominal radii shrink to the given ones."""
+    weights = radii ** len(size)
+    for swelling in 1 + 0.2 * np.linspace(1, 0, steps) ** 2:
+        one, other, apart = close_pairs(points, swelling * radii, size)
+        overlap = swelling * (radii[one] + radii[other]) / np.linalg.norm(apart, axis=1) - 1
+        # The lighter ball gives way, or a large one would be thrown about by its many neighbours.
+        push = 1.2 * apart * (overlap / (weights[one] + weights[other]))[:, None]
+        np.add.at(points, one, push * weights[other, None])
+        np.add.at(points, other, -push * weights[one, None])
         # A tiny negative number wraps to the size itself the first time.
         points = points % size % size
     return points
+
+
+def close_pairs(points: np.ndarray, radii: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The indices of each two balls that overlap in the periodic box, lower first, and the offset between them."""
+    one, other = cKDTree(points, boxsize=size).query_pairs(2 * radii.max(), output_type="ndarray").T
+    apart = points[one] - points[other]
+    apart -= size * np.rint(apart / size)
+    close = np.einsum("ij,ij->i", apart, apart) <= (radii[one] + radii[other]) ** 2
+    return one[close], other[close], apart[close]
