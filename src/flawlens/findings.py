@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -38,6 +38,17 @@ class Band:
     measures: dict[str, float]
 
 
+@dataclass(frozen=True, slots=True)
+class Overall:
+    """What a model makes of an image as a whole. `totals` are further columns of images.csv."""
+
+    class_number: int
+    score: float
+    verdict: Literal["accept", "reject", "measured"]
+    reason: str | None = None
+    totals: dict[str, float] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, eq=False)
 class Inspection:
     """The outcome for one scan.
@@ -45,7 +56,8 @@ class Inspection:
     `mask` holds class numbers on the scan's grid. `probabilities` has one map per flaw class on its first axis,
     scaled to 0..255. A detector gives neither; its findings are boxes, and its `candidates` are the boxes that scored
     below the threshold. `doubts` are reasons why the scan could not be judged with confidence.
-    `volume` is what measuring a volume gives besides its findings.
+    `volume` is what measuring a volume gives besides its findings. `overall` comes from a model of whole images, and
+    any doubt overrules its verdict.
     """
 
     mask: "Pixels | None"
@@ -56,3 +68,4 @@ class Inspection:
     doubts: tuple[str, ...] = ()
     candidates: list[Finding] = field(default_factory=list)
     volume: "VolumeMeasures | None" = None
+    overall: Overall | None = None

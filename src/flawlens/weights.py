@@ -7,7 +7,8 @@ from pathlib import Path
 from flawlens.console import say
 from flawlens.errors import UsageError
 
-ENCODERS = {"pyramid": "mobilenetv2_100.ra_in1k", "uxception": "legacy_xception.tf_in1k"}
+MOBILENET = "mobilenetv2_100.ra_in1k"
+ENCODERS = {"pyramid": MOBILENET, "patch-cnn": MOBILENET, "uxception": "legacy_xception.tf_in1k"}
 """The timm model on which each method that has a pretrained encoder is built."""
 
 COCO = "retinanet_resnet50_coco"

@@ -1,23 +1,24 @@
 """Inspect labelled images and compare the results with their labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from flawlens import formats
+from flawlens import formats, tasks
 from flawlens.api.batch import Batch
 from flawlens.api.inputs import Job
 from flawlens.api.judging import GivenRules, Judge
 from flawlens.api.seen_parts import parts_trained_on
 from flawlens.console import say
-from flawlens.datasets import Sample, open_dataset
+from flawlens.datasets import Dataset, Sample, open_dataset
 from flawlens.datasets.problems import counted, some
 from flawlens.errors import ImageError, UsageError
 from flawlens.evaluation.agreement import summarise_verdicts
 from flawlens.evaluation.boxes import summarise_boxes
+from flawlens.evaluation.cells import compare_cells, summarise_cells
 from flawlens.evaluation.comparison import Comparison, compare_boxes, compare_masks
 from flawlens.evaluation.pod import summarise_pod
 from flawlens.evaluation.segmentation import TOLERANCE, summarise
@@ -55,24 +56,19 @@ def evaluate(
     judge = None if rules is None else Judge(rules, model, threshold, on_trial=True)
     thresholds, detects = model.thresholds(threshold), model.card.task == "detect"
     read = partial(formats.read, spacing=spacing, magnification=magnification)
-    dataset = open_dataset(data, listing=listing, labels=labels, legend=model.card.legend or None, read=read)
     source = str(data) if isinstance(data, str | Path) else "the arrays"
-    if dataset.kind != "masks" and not (detects and dataset.kind == "boxes"):
-        wanted = "boxes, masks or polygons" if detects else "masks or polygons"
-        raise UsageError(f"{source} has no {wanted} to score this model against. Give a folder that has.")
-    if len(dataset.classes) > len(model.classes):
-        raise UsageError(
-            f"{source} labels the classes {', '.join(dataset.classes)}, but the model knows only "
-            f"{', '.join(model.classes)}. Say with --labels which label is which class."
-        )
+    cell = model.card.plan.get("cell")
+    readings = f"{labels or ''}, fill-boxes" if cell else labels
+    dataset = _open(partial(open_dataset, data, listing=listing, labels=readings, read=read), model, source)
     for note in dataset.notes:
         say(note)
 
     def compare(sample: Sample, scan: Scan, inspection: Inspection) -> Comparison:
+        if model.card.task in tasks.IMAGE_TASKS:
+            return tasks.module("evaluation", model.card.task).compare(sample, scan, inspection, model.card)
         if not detects:
-            return compare_masks(
-                scan, inspection, *sample.read_mask(), class_count=len(model.classes), tolerance=tolerance
-            )
+            against = partial(compare_cells, cell=cell) if cell else compare_masks
+            return against(scan, inspection, *sample.read_mask(), class_count=len(model.classes), tolerance=tolerance)
         valid = sample.read_mask()[1] if dataset.kind == "masks" else None
         return compare_boxes(scan, inspection, sample.read_boxes(), valid, thresholds)
 
@@ -86,6 +82,22 @@ def evaluate(
     seen_parts = parts_trained_on(Path(source), model.card.data_hashes, tested) if tested and in_folder else set()
     assess = partial(_assess, model, thresholds, source, dataset.notes, seen_parts)
     return Batch(model, jobs, settings, threshold, report=report, judge=judge, assess=assess).run(output)
+
+
+def _open(opener: Callable[..., Dataset], model: Model, source: str) -> Dataset:
+    task, legend = model.card.task, model.card.legend or None
+    if task in tasks.IMAGE_TASKS:
+        return tasks.module("datasets", task).for_scoring(opener, model.classes, legend)
+    dataset = opener(legend=legend)
+    if dataset.kind != "masks" and not (task == "detect" and dataset.kind == "boxes"):
+        wanted = "boxes, masks or polygons" if task == "detect" else "masks or polygons"
+        raise UsageError(f"{source} has no {wanted} to score this model against. Give a folder that has.")
+    if len(dataset.classes) > len(model.classes):
+        raise UsageError(
+            f"{source} labels the classes {', '.join(dataset.classes)}, but the model knows only "
+            f"{', '.join(model.classes)}. Say with --labels which label is which class."
+        )
+    return dataset
 
 
 def _assess(
@@ -102,8 +114,13 @@ def _assess(
         raise ImageError(f"No image of {source} could be scored. The first: {images[0].error}")
     groups = [image.part or image.name for image, _ in scored]
     scores: list[Any] = [score for _, score in scored]
-    if model.card.task == "detect":
+    of_images = model.card.task in tasks.IMAGE_TASKS
+    if of_images:
+        summary = tasks.module("evaluation", model.card.task).summarise(scores, model.card, groups)
+    elif model.card.task == "detect":
         summary = summarise_boxes(scores, model.classes, thresholds, groups=groups)
+    elif cell := model.card.plan.get("cell"):
+        summary = summarise_cells(scores, model.classes, thresholds, cell=cell, groups=groups)
     else:
         summary = summarise(scores, model.classes, groups=groups)
     trained_on = set(model.card.data_hashes.values())
@@ -115,7 +132,7 @@ def _assess(
     basis = f"{counted(len(scored), 'labelled image')} of {source}"
     if summary["groups"] < len(scored):
         basis += f" in {counted(summary['groups'], 'group')}"
-    basis += f", {summary['sound_images'] or 'none'} of them sound."
+    basis += "." if summary["sound_images"] is None else f", {summary['sound_images'] or 'none'} of them sound."
     warnings = []
     if seen:
         warnings.append(
@@ -135,8 +152,8 @@ def _assess(
     if unscored:
         warnings.append(f"NOT SCORED: {counted(len(unscored), 'image')} could not be inspected ({some(unscored)}).")
     return summary | {
-        "pod": summarise_pod(scores, model.classes, thresholds, groups),
-        "verdicts": _verdicts(images, parts) if any(image.rule for image in images) else None,
+        "pod": None if of_images else summarise_pod(scores, model.classes, thresholds, groups),
+        "verdicts": _verdicts(images, parts) if any(image.is_judged for image in images) else None,
         "basis": basis,
         "warnings": warnings,
         "label_notes": label_notes,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from flawlens.console import say
+from flawlens.errors import UsageError
 from flawlens.evaluation.comparison import Comparison
 from flawlens.findings import Inspection
 from flawlens.inference.engine import Engine
@@ -16,6 +17,7 @@ from flawlens.measure.rules.schema import Rules
 from flawlens.measure.rules.verdicts import Judgement, judge
 from flawlens.report.records import Record
 from flawlens.scan import Scan
+from flawlens.tasks import IMAGE_TASKS
 
 GivenRules = str | Path | Mapping[str, Any]
 
@@ -27,6 +29,11 @@ class Judge:
     """
 
     def __init__(self, rules: GivenRules, model: Model, threshold: float | None, *, on_trial: bool = False) -> None:
+        if model.card.task == "classify":
+            raise UsageError(
+                f"{model.name} sorts whole images and measures no flaws that rules could limit. Leave out --rules; "
+                "it accepts and rejects if it was trained with a good class (`--good CLASS`)."
+            )
         self.rules = Rules(rules, model.classes)
         self._model, self._thresholds = model, model.thresholds(threshold)
         self._weaknesses = [] if on_trial else list(_weaknesses(model))
@@ -81,7 +88,7 @@ class Judge:
 
 
 def _weaknesses(model: Model) -> Iterator[str]:
-    summary = model.card.validation.get("summary") or {}
+    summary = {} if model.card.task in IMAGE_TASKS else model.card.validation.get("summary") or {}
     for name, scores in summary.get("classes", {}).items():
         if (found := scores["found"] - scores.get("undersized", 0)) < scores["flaws"] / 2:
             yield (

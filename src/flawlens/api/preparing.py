@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flawlens import formats
+from flawlens import formats, tasks
 from flawlens.console import console, say
 from flawlens.datasets import Dataset, open_dataset
 from flawlens.datasets.duplicates import with_duplicates_grouped
@@ -20,7 +20,7 @@ from flawlens.inference.builtin import trained_folder
 from flawlens.inference.card import ModelCard, read_card
 from flawlens.inference.model import Model
 from flawlens.simulation.kinds import simulator
-from flawlens.training.plan import METHODS, Settings
+from flawlens.training.plan import CELL_METHODS, METHODS, Settings
 
 if TYPE_CHECKING:
     from flawlens.training.planning import Job
@@ -46,9 +46,13 @@ def planner(
     """
     base_folder = from_model.folder if isinstance(from_model, Model) else from_model and trained_folder(from_model)
     base_card = read_card(base_folder) if base_folder else None
+    if base_card and base_card.export:
+        raise UsageError(f"{base_folder} is an export, which has no weights to train. Start from its original.")
+    if settings.get("method") in CELL_METHODS or (base_card and "cell" in base_card.plan):
+        labels = f"{labels or ''}, fill-boxes"
     opener = partial(open_dataset, data, listing=listing, labels=labels, read=partial(formats.read, spacing=spacing))
-    dataset = _open(opener, base_card)
-    task = _task(settings, dataset, base_card, data if isinstance(data, str | Path) else "The data")
+    name = data if isinstance(data, str | Path) else "The data"
+    task, dataset = _task_and_data(opener, settings, base_card, name)
     dataset = with_duplicates_grouped(dataset)
 
     # torch takes seconds to import, so it comes after the checks that need none.
@@ -84,6 +88,19 @@ def check_request(minutes: float | None, settings: Mapping[str, Any]) -> None:
         raise UsageError('Training needs PyTorch. In the flawlens folder, run: pip install ".[train]"')
 
 
+def _task_and_data(
+    opener: Callable[..., Dataset], settings: Settings, base: ModelCard | None, name: str | Path
+) -> tuple[str, Dataset]:
+    by_method = (task for task in tasks.IMAGE_TASKS if settings.get("method") in METHODS[task])
+    task = settings.get("task") or next(by_method, base.task if base else None)
+    if task not in tasks.IMAGE_TASKS:
+        dataset = _open(opener, base)
+        if task or dataset.kind != "classes":
+            return _task(settings, dataset, base, name), dataset
+        task = "classify"
+    return task, tasks.module("datasets", task).for_training(opener, settings)
+
+
 def _open(opener: Callable[..., Dataset], base: ModelCard | None) -> Dataset:
     try:
         return opener(legend=base.legend if base else None)
@@ -107,7 +124,11 @@ def _task(settings: Mapping[str, Any], dataset: Dataset, base: ModelCard | None,
         raise UsageError(
             f"{name} has {'no labels' if dataset.kind == 'none' else 'only a class per image'}, and training needs "
             "masks, polygons or boxes. Put the images in images/ and a mask of the same name for each in masks/, "
-            "or learn from simulated flaws with `--simulate KIND`."
+            + (
+                "or train with `--task classify`."
+                if dataset.kind == "classes"
+                else "learn from simulated flaws with `--simulate KIND`, or from good parts with `--task anomaly`."
+            )
         )
     if task == "segment" and dataset.kind == "boxes":
         raise UsageError(

@@ -75,6 +75,8 @@ class Schedule:
                 settings = {"split_seed": seed} | variant.settings | {"final_share": 0}
                 with blaming(variant):
                     job = self.plan_job(settings)
+                if job.plan.task not in METRICS:
+                    raise UsageError(f"A study compares runs of {' or '.join(METRICS)}, not of {job.plan.task}.")
                 self.task, fingerprint = job.plan.task, job.fingerprint
                 images = len({piece.index for piece in job.folds[0].training if not job.examples[piece.index].origin})
                 identity = images if by_size else job.plan.model_dump()

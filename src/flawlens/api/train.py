@@ -13,6 +13,7 @@ from flawlens.inference.card import ModelCard
 from flawlens.inference.model import Model, load, write_model
 from flawlens.outputs import new_folder, require_vacant
 from flawlens.report.training import write_training_page
+from flawlens.tasks import IMAGE_TASKS
 from flawlens.training.launch import leads, process_count
 from flawlens.training.plan import Plan, as_toml, user_settings
 
@@ -37,6 +38,8 @@ def train(
     spacing: str | float | Sequence[float] | None = None,
     from_model: str | Path | Model | None = None,
     simulate: str | None = None,
+    good: str | None = None,
+    false_alarms: float | None = None,
     preset: str | None = None,
     config: str | Path | Mapping[str, Any] | None = None,
     folds: int | None = None,
@@ -48,6 +51,7 @@ def train(
     """Train on a labelled folder, or on (image, mask) pairs, and write the model folder `output`.
 
     `minutes` is wall-clock time for the whole call; `steps` replaces it and makes the run repeat exactly.
+    `good` names the class of good parts, and `false_alarms` the share of them that an anomaly model may reject.
     `config` is a TOML file or a mapping of the settings in docs/training.md. After an interruption, the same call
     goes on from its last checkpoint. Under `torchrun`, the processes train one model together.
     """
@@ -55,6 +59,7 @@ def train(
     output = Path(output)
     require_vacant(output)
     options = {"task": task, "method": method, "simulate": simulate, "steps": steps, "seed": seed, "folds": folds}
+    options |= {"good": good, "false_alarms": false_alarms}
     switches = {"ensemble": ensemble or None, "pretrained": False if from_scratch else None}
     settings = user_settings(preset, config, options | switches)
     check_request(minutes, settings)
@@ -96,7 +101,8 @@ def train_job(job: "Job", output: Path, *, minutes: float, began: float, device:
             write_training_page(
                 folder / "training.html", trained.card, curves, data=job.description, plan=as_toml(trained.card.plan)
             )
-        shutil.rmtree(checkpoints)
+        if trained.histories:
+            shutil.rmtree(checkpoints)
         _conclude(trained.card)
     ranks.wait_for_all()
     return load(output)
@@ -112,6 +118,7 @@ def _announce(description: list[str], plan: Plan, closing: str) -> None:
 def _conclude(card: ModelCard) -> None:
     validation = card.validation
     say(f"\nValidation: {validation['basis']}\n{describe(validation['summary'])}")
-    say("Thresholds: " + ", ".join(f"{n} {t:g}" for n, t in zip(card.classes[1:], card.thresholds, strict=True)))
-    if not card.plan["steps"] and sum(validation["steps"]) < FEWEST_USEFUL_STEPS:
+    if card.task not in IMAGE_TASKS:
+        say("Thresholds: " + ", ".join(f"{n} {t:g}" for n, t in zip(card.classes[1:], card.thresholds, strict=True)))
+    if validation["steps"] and not card.plan["steps"] and sum(validation["steps"]) < FEWEST_USEFUL_STEPS:
         say(f"There was time for only {sum(validation['steps'])} step(s). Give it more --minutes.")

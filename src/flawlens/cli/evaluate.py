@@ -44,5 +44,7 @@ def command(
     )
     summary = results.summary
     shown = [f"{subject}: {text}" for subject, text in statements(summary).items()]
-    shown += [f"Hit rule: {summary['hit_rule']}", summary["pod"]["independence"], *summary["warnings"]]
+    if summary["pod"]:
+        shown += [f"Hit rule: {summary['hit_rule']}", summary["pod"]["independence"]]
+    shown += summary["warnings"]
     conclude(results, "\n".join([f"Scored on {summary['basis']}", describe(summary), "", *shown]), with_rejects=False)

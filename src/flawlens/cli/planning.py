@@ -5,13 +5,17 @@ from typing import Annotated
 
 import typer
 
-TaskOption = Annotated[str | None, typer.Option("--task", metavar="segment|detect", help="Inferred from the labels.")]
+TaskOption = Annotated[
+    str | None,
+    typer.Option("--task", metavar="NAME", help="segment, detect or classify, inferred from the labels; or anomaly."),
+]
 MethodOption = Annotated[
     str | None,
     typer.Option(
         "--method",
         metavar="NAME",
-        help="pyramid (default), slim (default for volumes), unet, uxception, retinanet or riesz.",
+        help="pyramid (default), slim (default for volumes), unet, uxception, retinanet, riesz, patch-linear, "
+        "patch-mlp or patch-cnn; to classify, tuned or frozen.",
     ),
 ]
 SeedOption = Annotated[int | None, typer.Option("--seed", metavar="N", help="Seed of all randomness. [default: 0]")]

@@ -11,7 +11,9 @@ from flawlens.training.launch import leads
 
 
 def command(
-    data: Annotated[Path, typer.Argument(help="A folder of images with their masks, polygons or boxes.")],
+    data: Annotated[
+        Path, typer.Argument(help="Images with masks, polygons or boxes; a folder per class; or good parts.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model folder to create.")],
     task: planning.TaskOption = None,
     method: planning.MethodOption = None,
@@ -25,6 +27,13 @@ def command(
     spacing: SpacingOption = None,
     from_model: planning.FromOption = None,
     simulate: planning.SimulateOption = None,
+    good: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="The class of good parts, if it is not named good or ok.")
+    ] = None,
+    false_alarms: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="The share of good parts that --task anomaly may reject. [default: 0.05]"),
+    ] = None,
     preset: planning.PresetOption = None,
     config: planning.ConfigOption = None,
     folds: Annotated[int | None, typer.Option(metavar="N", help="Cross-validate, within the same time.")] = None,
@@ -33,7 +42,7 @@ def command(
     from_scratch: planning.ScratchOption = False,
     device: planning.DeviceOption = None,
 ) -> None:
-    """Learn to find flaws from labelled images."""
+    """Learn to find flaws, or to sort parts, from example images."""
     model = flawlens.train(
         data,
         output,
@@ -47,6 +56,8 @@ def command(
         spacing=spacing,
         from_model=from_model,
         simulate=simulate,
+        good=good,
+        false_alarms=false_alarms,
         preset=preset,
         config=config,
         folds=folds,

@@ -61,6 +61,8 @@ def _choose(source: Source, files: LabelFiles) -> tuple[str | None, list[str]]:
                 next(iter(files.unread.values()), f"{source.root} has no labels of the kind {wanted}. {found}")
             )
         return wanted, []
+    if source.by_image and (of_images := {name: rank for name, rank in detail.items() if rank in (1, -1)}):
+        detail = of_images
     best = [name for name in detail if detail[name] == max(detail.values())]
     if best[1:]:
         options = " or ".join(f"--labels {name}" for name in best)

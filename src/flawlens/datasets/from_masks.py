@@ -50,6 +50,8 @@ def from_arrays(
     trained: Legend | None,
     read: Callable[..., Scan],
     problems: Problems,
+    *,
+    by_image: bool,
 ) -> Dataset:
     pairs = list(pairs)
     if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
@@ -58,7 +60,10 @@ def from_arrays(
         _Pair(Sample(name := f"array {number}", None, name, partial(read, image)), np.asarray(mask))
         for number, (image, mask) in enumerate(pairs)
     ]
-    return _map_masks(paired, choices, trained, "the arrays", problems)[0]
+    dataset, flawed = _map_masks(paired, choices, trained, "the arrays", problems)
+    if not (flawed or trained or by_image):
+        problems.block("Classes", no_flaws("the arrays"))
+    return dataset
 
 
 def from_masks(source: Source) -> Dataset:
@@ -76,6 +81,8 @@ def from_masks(source: Source) -> Dataset:
     if trained and trained_per_folder:
         trained = Legend(trained.classes, {})  # Its mask values said only where a flaw is, not of which class.
     dataset, flawed = _map_masks(pairs, choices, trained, source.root, source.problems)
+    if not (flawed or trained or source.by_image):
+        source.problems.block("Classes", no_flaws(source.root))
     folders = dict.fromkeys(map(class_folder, flawed))
     if in_folders and len(folders) > 1 and len(dataset.classes) == 2 and not trained and not choices.readings:
         dataset.notes.append(
@@ -130,8 +137,6 @@ def _map_masks(
     shares = {pair: mapping.flaw_share(found.census) for pair, found in surveyed.items()}
     _report_doubts(surveyed, shares, problems)
     flawed = [pair.sample.name for pair, share in shares.items() if share]
-    if not flawed and not trained:
-        problems.block("Classes", no_flaws(where))
     lifted = any(found.census.lifted for found in surveyed.values())
     notes = [f"{'Masks, painted over the photos' if lifted else 'Masks'}: {mapping.describe()}."]
     if turned := [pair.sample.name for pair, found in surveyed.items() if found.turn != 1]:

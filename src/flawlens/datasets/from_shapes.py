@@ -30,7 +30,7 @@ def from_shapes(format_name: str, files: LabelFiles, tied: Tied, source: Source)
     else:
         declared = [name for content in files.found[format_name].values() for name in content.classes]
         legend = source.number(labels, declared=[*choices.names, *declared])
-    if not any(legend.numbers[label] for label in labels) and not source.trained:
+    if not any(legend.numbers[label] for label in labels) and not (source.trained or source.by_image):
         raise UsageError(no_flaws(source.root))
 
     boxes = sum(shape.kind == "box" for shape in shapes)

@@ -26,13 +26,13 @@ def large_census(path: Path) -> Census:
 
 def read_large(path: Path, grid: tuple[int, ...], mapping: Mapping) -> Truth:
     """The class numbers are mapped from a temporary file, which goes when they do."""
-    mask, valid = _on_disk(grid, np.uint8), None
+    mask, valid = on_disk(grid, np.uint8), None
     for slab, paint in _paints(path):
         numbers, labelled = mapping.apply(paint)
         if numbers.any():
             mask[slab] = numbers
         if labelled is not None and valid is None:
-            valid = _on_disk(grid, np.bool_)
+            valid = on_disk(grid, np.bool_)
             valid[: slab.start] = True
         if valid is not None:
             valid[slab] = True if labelled is None else labelled
@@ -45,6 +45,6 @@ def _paints(path: Path) -> Iterator[tuple[slice, Paint]]:
         yield slab, read_paint(np.asarray(pixels[slab]), 3, path)
 
 
-def _on_disk(grid: tuple[int, ...], dtype: type) -> np.ndarray:
+def on_disk(grid: tuple[int, ...], dtype: type) -> np.ndarray:
     with tempfile.TemporaryFile() as file:
         return np.memmap(file, dtype, "w+", shape=grid)

@@ -13,7 +13,9 @@ from flawlens.datasets.catalogue import split_of
 from flawlens.datasets.choices import CLASS_FILES, parse_choices
 from flawlens.datasets.choosing import read_labels, unlabelled
 from flawlens.datasets.dataset import Dataset, Sample
+from flawlens.datasets.from_classes import by_largest_class
 from flawlens.datasets.from_masks import from_arrays
+from flawlens.datasets.from_studio import from_studio, uses_studio
 from flawlens.datasets.groups import GROUP_FILES, assign_groups
 from flawlens.datasets.layout import read_layout
 from flawlens.datasets.legend import BACKGROUND, Legend
@@ -43,6 +45,7 @@ def open_dataset(
     labels: str | None = None,
     legend: dict[str, Any] | None = None,
     read: Callable[..., Scan] = formats.read,
+    by_image: bool = False,
 ) -> Dataset:
     """Pair images with their labels and number the classes.
 
@@ -58,6 +61,8 @@ def open_dataset(
         A model's stored `Dataset.legend`, to number the classes as its training did.
     read
         `formats.read` with the user's options bound.
+    by_image
+        Give each image one class: that of its folder or tag, or else the one that covers most of it.
 
     Raises
     ------
@@ -67,10 +72,14 @@ def open_dataset(
     if isinstance(data, str | Path) and listing is None and _is_volume(path := Path(data), read):
         return Dataset([Sample(path.name, path, path.name, partial(read, path))], (BACKGROUND,), "none")
     problems = Problems()
-    dataset = survey(data, problems, listing=listing, labels=labels, legend=legend, read=read).dataset
+    dataset = survey(
+        data, problems, listing=listing, labels=labels, legend=legend, read=read, by_image=by_image
+    ).dataset
     if listing is None:
         _refuse_several_splits(Path(str(data)), [sample.name for sample in dataset.samples])
     problems.raise_first()
+    if by_image and dataset.kind in ("masks", "boxes"):
+        dataset = by_largest_class(dataset)
     for first, *others in problems.by_topic():
         dataset.notes.append(first.message + (f" (`flawlens check` lists {len(others)} more.)" if others else ""))
     return dataset
@@ -84,25 +93,22 @@ def survey(
     labels: str | None = None,
     legend: dict[str, Any] | None = None,
     read: Callable[..., Scan] = formats.read,
+    by_image: bool = False,
 ) -> Survey:
     """Like `open_dataset`, but what is wrong with the files is added to `problems`, and the rest is read."""
     trained = Legend.restore(legend)
     if not isinstance(data, str | Path):
         if listing is not None:
             raise UsageError("A list of images applies to a folder. Pass only the arrays that you want to use.")
-        dataset = from_arrays(data, parse_choices(labels, []), trained, read, problems)
+        dataset = from_arrays(data, parse_choices(labels, []), trained, read, problems, by_image=by_image)
         return Survey(dataset, [sample.name for sample in dataset.samples], {})
 
-    layout = read_layout(Path(data))
-    catalogue = layout.catalogue
-    if layout.orphans and not catalogue.names:
-        raise UsageError(f"{data} holds masks but no images. Put the images in a folder images/ beside the masks.")
-    names = catalogue.names if listing is None else listed_images(Path(listing), catalogue, problems)
-    source = Source(layout, names, parse_choices(labels, layout.named(*CLASS_FILES)), trained, read, problems)
-    groups = assign_groups(layout.named(*GROUP_FILES), catalogue, problems)
+    source = open_source(Path(data), problems, listing=listing, labels=labels, trained=trained, read=read)
+    source, names = replace(source, by_image=by_image), source.names
+    groups = assign_groups(source.layout.named(*GROUP_FILES), source.layout.catalogue, problems)
     dataset = unlabelled(source)
     with problems.blocking_errors("Labels"):
-        dataset = read_labels(source)
+        dataset = from_studio(source) if uses_studio(source.root) else read_labels(source)
 
     labelled = {sample.name: sample for sample in dataset.samples}
     if (left_out := [name for name in names if name not in labelled]) and not any(p.blocking for p in problems):
@@ -115,6 +121,22 @@ def survey(
     names = list(dict.fromkeys([*names, *labelled]))  # A label file may hold its image.
     samples = [replace(labelled[name], group=groups.get(name, name)) for name in names if name in labelled]
     return Survey(replace(dataset, samples=samples), names, groups)
+
+
+def open_source(
+    root: Path,
+    problems: Problems,
+    *,
+    listing: str | Path | None = None,
+    labels: str | None = None,
+    trained: Legend | None = None,
+    read: Callable[..., Scan] = formats.read,
+) -> Source:
+    layout = read_layout(root)
+    if layout.orphans and not layout.catalogue.names:
+        raise UsageError(f"{root} holds masks but no images. Put the images in a folder images/ beside the masks.")
+    names = layout.catalogue.names if listing is None else listed_images(Path(listing), layout.catalogue, problems)
+    return Source(layout, names, parse_choices(labels, layout.named(*CLASS_FILES)), trained, read, problems)
 
 
 def _is_volume(path: Path, read: Callable[..., Scan]) -> bool:

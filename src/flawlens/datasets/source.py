@@ -21,7 +21,7 @@ SOUND_NAMES = ("good", "ok", "sound")
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A data folder with the user's options. `names` are the images chosen."""
+    """A data folder with the user's options. `names` are the images chosen. `by_image` asks for a class per image."""
 
     layout: Layout
     names: list[str]
@@ -29,6 +29,7 @@ class Source:
     trained: Legend | None
     read: Callable[..., Scan]
     problems: Problems
+    by_image: bool = False
 
     @property
     def root(self) -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 from flawlens.errors import ImageError
 from flawlens.evaluation.box_matching import BoxScore, score_boxes
 from flawlens.evaluation.segmentation import ImageScore, score_image
-from flawlens.findings import Band, Finding, Inspection
+from flawlens.findings import Band, Finding, Inspection, Overall
 from flawlens.measure.boxes import measure_boxes
 from flawlens.measure.edges import measure_bands
 from flawlens.measure.moments import pitch_and_unit
@@ -20,7 +20,16 @@ from flawlens.units import Spacing
 if TYPE_CHECKING:
     from flawlens.datasets import Box
 
-Score = ImageScore | BoxScore
+
+class ImageCall(NamedTuple):
+    """What was made of a whole image of the class `truth`. `sound` is None where no class is the good one."""
+
+    truth: str
+    sound: bool | None
+    overall: Overall
+
+
+Score = ImageScore | BoxScore | ImageCall
 
 
 class Fault(NamedTuple):
@@ -48,8 +57,11 @@ class Comparison:
     score: Score
 
     @property
-    def totals(self) -> dict[str, float | None]:
+    def totals(self) -> dict[str, float | str | None]:
         """This image's own figures. Its IoU is the mean over the classes in its labels or among its calls."""
+        if isinstance(self.score, ImageCall):
+            due = {} if self.score.sound is None else {"verdict_by_labels": "accept" if self.score.sound else "reject"}
+            return {"true_class": self.score.truth, **due}
         missed = sum(fault.kind == "missed" for fault in self.faults)
         counts = {"found": len(self.flaws) - missed, "missed": missed, "false_calls": len(self.faults) - missed}
         if isinstance(self.score, BoxScore):
@@ -64,7 +76,7 @@ def compare_masks(
     scan: Scan, inspection: Inspection, truth: np.ndarray, valid: np.ndarray | None, *, class_count: int, tolerance: int
 ) -> Comparison:
     """Unlabelled pixels and the data bar are left out."""
-    _require_size(scan, truth)
+    require_size(scan, truth)
     specimen_rows = scan.grid[0] - scan.databar_rows
     fully_labelled = valid is None or bool(valid[:specimen_rows].all())
     if scan.databar_rows:
@@ -101,7 +113,7 @@ def compare_boxes(
     """A call whose middle is an unlabelled pixel is left out."""
     calls = [*inspection.findings, *inspection.candidates]
     if valid is not None:
-        _require_size(scan, valid)
+        require_size(scan, valid)
         calls = [call for call in calls if valid[*(np.add(call.start, call.stop) // 2)]]
     score = score_boxes(calls, truth, class_count=len(thresholds) + 1, spacing=inspection.spacing)
     faults: list[Fault] = []
@@ -120,6 +132,11 @@ def compare_boxes(
     return Comparison(None, valid, valid is None, flaws, [], faults, score)
 
 
+def compare_image(truth: str, sound: bool | None, inspection: Inspection) -> Comparison:
+    assert inspection.overall
+    return Comparison(None, None, True, [], [], [], ImageCall(truth, sound, inspection.overall))
+
+
 def _measured(truth: np.ndarray, spacing: Spacing | None) -> Sequence[Finding]:
     if truth.ndim == 2:
         return measure_regions(truth, spacing=spacing)
@@ -128,6 +145,6 @@ def _measured(truth: np.ndarray, spacing: Spacing | None) -> Sequence[Finding]:
     return measure_volume(truth, spacing=spacing).findings
 
 
-def _require_size(scan: Scan, labels: np.ndarray) -> None:
+def require_size(scan: Scan, labels: np.ndarray) -> None:
     if labels.shape != scan.grid:
         raise ImageError(f"{scan.name} has the shape {scan.grid} and its labels {labels.shape}. Label it at full size.")

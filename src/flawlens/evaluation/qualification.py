@@ -4,13 +4,22 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from flawlens.evaluation.wording import stated
+from flawlens.evaluation.wording import stated, task_wording
 
 Scores = Mapping[str, Any]
 
 
 def statements(summary: Scores) -> dict[str, str]:
     """Subject -> what was shown."""
+    own = task_wording(summary)
+    said = own.statements(summary) if own else _of_flaws(summary)
+    for level, agreement in (summary.get("verdicts") or {}).items():
+        if agreement:
+            said[f"Verdicts on {level}"] = " ".join(_verdicts(agreement, independent=_are_independent(summary, level)))
+    return said
+
+
+def _of_flaws(summary: Scores) -> dict[str, str]:
     said = {}
     for name, curve in summary["pod"]["classes"].items():
         if curve["flaws"]:
@@ -27,14 +36,13 @@ def statements(summary: Scores) -> dict[str, str]:
     said["False calls"] = f"{false_calls} in all, {rate} per image."
     if summary["groups"] < summary["images"]:
         said["False calls"] += f" That is {false_calls / summary['groups']:.2f} per part."
-    for level, agreement in (summary.get("verdicts") or {}).items():
-        if agreement:
-            said[f"Verdicts on {level}"] = " ".join(_verdicts(agreement, independent=_are_independent(summary, level)))
     return said
 
 
 def reservations(summary: Scores) -> list[str]:
     """What limits the weight of the statements."""
+    if not summary["pod"]:
+        return ["The labels are taken as the truth: `flawlens check` lists those that look wrong."]
     notes = [summary["pod"]["independence"]]
     if not summary["sound_images"]:
         notes.append("No image was free of flaws, so false calls on sound parts are untested.")

@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping
 from itertools import zip_longest
+from types import ModuleType
 from typing import Any
 
+from flawlens import tasks
 from flawlens.evaluation.average_precision import MOST_CALLS
 from flawlens.evaluation.resampling import FEWEST_FOR_INTERVALS
 from flawlens.evaluation.segmentation import SIZE_STEPS
 
 BOX_SIZES = {"small": "up to 32² px", "medium": "32² to 96² px", "large": "96² px and more"}
+CELL_ROWS = {
+    "Cell recall": ("cell_recall", ".3f"),
+    "Cell precision": ("cell_precision", ".3f"),
+    "Threshold": ("threshold", "g"),
+}
 FLAW_ROWS = {
     "Flaws found": ("found", "d"),
     "Flaws missed": ("missed", "d"),
@@ -17,8 +24,21 @@ FLAW_ROWS = {
 }
 
 
+def task_wording(summary: Mapping[str, Any]) -> ModuleType | None:
+    """A task of whole images words its own scores."""
+    task = summary.get("task")
+    return tasks.module("evaluation", task) if task in tasks.IMAGE_TASKS else None
+
+
 def headline(summary: Mapping[str, Any]) -> dict[str, str]:
     """Score name -> its text, with the main score first."""
+    if own := task_wording(summary):
+        return own.headline(summary)
+    if "cell_px" in summary:
+        return {
+            "Cell recall": stated(summary, "cell_recall", ".3f"),
+            "cell precision": stated(summary, "cell_precision", ".3f"),
+        }
     if "ap50" in summary:
         return {"AP50": stated(summary, "ap50", ".3f"), "COCO AP": stated(summary, "ap", ".3f")}
     return {"Mean IoU": stated(summary, "mean_iou", ".3f"), "pixel accuracy": stated(summary, "pixel_accuracy", ".4f")}
@@ -26,6 +46,8 @@ def headline(summary: Mapping[str, Any]) -> dict[str, str]:
 
 def score_table(summary: Mapping[str, Any]) -> dict[str, list[str]]:
     """What people are shown: score name -> its text for each class, with the interval in brackets."""
+    if own := task_wording(summary):
+        return own.score_table(summary)
     return _box_table(summary) if "ap50" in summary else _mask_table(summary)
 
 
@@ -55,6 +77,8 @@ def _mask_table(summary: Mapping[str, Any]) -> dict[str, list[str]]:
         "Area error, relative": ("relative_size_error", ".1%"),
         f"Area bias per found flaw, {size}": ("size_bias", "+g"),
     }
+    if "cell_px" in summary:
+        rows = CELL_ROWS | rows
     has_bands = any(scores["bands"] for scores in per_class)
     if has_bands:
         rows |= {
@@ -99,6 +123,8 @@ def caveats(summary: Mapping[str, Any]) -> list[str]:
         rough = "; with so few they are rough and tend to be too narrow" if summary["groups"] < 20 else ""
         notes = [f"In brackets: 95% intervals from resampling the {units}{rough}."]
         notes.append("A score that did not vary between them has no interval, which does not make it certain.")
+    if task_wording(summary):
+        return notes
     if crowded := summary.get("crowded_images"):
         notes.append(f"AP counts all calls in the {crowded} images with over {MOST_CALLS} flaws, unlike COCO's.")
     mean = "mean AP" if "ap50" in summary else "mean IoU"
@@ -112,7 +138,15 @@ def caveats(summary: Mapping[str, Any]) -> list[str]:
 def describe(summary: Mapping[str, Any]) -> str:
     """A summary as text for the terminal."""
     rows = [["", *summary["classes"]], *([label, *cells] for label, cells in score_table(summary).items())]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    table = _aligned(rows)
+    if isinstance(confusion := summary.get("confusion"), Mapping):
+        called = next(iter(confusion.values()))
+        counts = ([truth, *map(str, row.values())] for truth, row in confusion.items())
+        table += ["", *_aligned([["Labelled \\ called", *called], *counts]), ""]
     main = ", ".join(f"{name} {value}" for name, value in headline(summary).items())
     return "\n".join([main, *table, *caveats(summary)])
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -9,6 +9,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 from flawlens.errors import UsageError
 from flawlens.inference.likeness import Likeness
 from flawlens.inference.normalisation import Normalisation
+from flawlens.tasks import TaskName
 from flawlens.version import __version__
 
 FORMAT_VERSION = 1
@@ -44,12 +45,13 @@ class ModelCard(BaseModel, frozen=True):
     """`thresholds` and `min_areas` have one entry per flaw class; `classes` starts with the background.
 
     `layer_axes` holds the classes that ran through the training images along one axis, and were learnt that way only.
-    `levels` are the reductions of a volume at which the network looks for flaws.
+    `levels` are the reductions of a volume at which the network looks for flaws. `calibration` is what a task of
+    whole images needs to turn the network's output into a score.
     """
 
     format_version: int = FORMAT_VERSION
     product_version: str = __version__
-    task: Literal["segment", "detect"] = "segment"
+    task: TaskName = "segment"
     runtime: Literal["onnx", "torch", "filter"] = "onnx"
     classes: tuple[str, ...]
     legend: dict[str, Any] = {}
@@ -62,8 +64,10 @@ class ModelCard(BaseModel, frozen=True):
     likeness: Likeness | None = None
     thresholds: tuple[float, ...]
     min_areas: tuple[int, ...]
+    calibration: dict[str, Any] = {}
     plan: dict[str, Any] = {}
     validation: dict[str, Any] = {}
+    export: dict[str, Any] = {}
     data_hashes: dict[str, str] = {}
     file_hashes: dict[str, str] = {}
 

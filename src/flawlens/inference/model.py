@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from flawlens import tasks
 from flawlens.errors import UsageError
 from flawlens.findings import Inspection
 from flawlens.inference import builtin
@@ -59,6 +60,10 @@ class Model:
         engine, thresholds, spacing = engine or Engine(), self.thresholds(threshold), scan.spacing
         if self.card.task == "detect":
             return detect(scan, self.predictor, self.card, thresholds, engine)
+        if self.card.task in tasks.IMAGE_TASKS:
+            return tasks.module("inference", self.card.task).inspect(
+                scan, self.predictor, self.card, thresholds, engine
+            )
         prediction = self.predict(scan, engine=engine)
         if engine.scratch:
             engine.workers.everywhere(release_memory)

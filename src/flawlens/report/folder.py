@@ -38,7 +38,7 @@ class ResultsFolder:
         # Which columns exist is known only at the end: a batch may mix images with and without a pixel size.
         columns = [*IMAGE_COLUMNS, *["rule"] * bool(about["rules"]), *["part"] * bool(parts)]
         columns += _keys(record["totals"] for record in self._records)
-        columns += ["mask"] * (about["task"] != "detect")
+        columns += ["mask"] * (about["task"] not in ("detect", "classify"))
         # In the table, "findings" is a count, which an image that failed does not have.
         images = (record | {"findings": None} | record["totals"] for record in self._records)
         write_table(self._root / "images.csv", columns, images)

@@ -77,7 +77,8 @@ class InspectionReport:
 
         largest, totals = view.pop("largest"), record["totals"]
         faults = totals.get("missed", 0) + totals.get("false_calls", 0)
-        share = totals["area_percent" if axes == 2 else "volume_percent"]
+        faults += totals.get("true_class", record["class"]) != record["class"] and "findings" not in totals
+        share = totals.get("area_percent" if axes == 2 else "volume_percent", 0)
         urgency = (record["verdict"] == "review", record["verdict"] == "reject", faults, share, -index)
         shown = _Shown(urgency, index, view, tuple(next(iter(largest), ())), [tuple(f.values()) for f in largest])
         kept, most = (self._shown, MOST_PICTURES) if axes == 2 else (self._volumes, MOST_VOLUMES)
@@ -173,7 +174,7 @@ class InspectionReport:
 
 def _image_row(index: int, image: ImageResult) -> Record:
     wanted = ("findings", *SIZE_UNITS, "area_percent", "volume_percent", "aperture_mean_mm", "aperture_mean_px")
-    wanted += ("iou", "found", "missed", "false_calls", "verdict_by_labels")
+    wanted += ("iou", "found", "missed", "false_calls", "true_class", "verdict_by_labels")
     return (
         {"number": index + 1, "image": index, "verdict": image.verdict, "part": image.part}
         | {"class": image.class_name, "score": image.score}

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from flawlens.evaluation.qualification import reservations, statements
 from flawlens.evaluation.wording import caveats, headline, score_table
+from flawlens.report.cells import cell_figures
 from flawlens.report.gallery import Gallery
 from flawlens.report.parts import part_rows
 from flawlens.report.qualification import pod_figures, threshold_figures
 from flawlens.report.records import ImageResult, Record
+from flawlens.tasks import IMAGE_TASKS
 
 MOST_GROUPS = 15
 
@@ -18,6 +20,8 @@ def page_context(
 ) -> Record:
     return {
         "rules": about.get("rules") and _rules(about["rules"], images),
+        "of_images": about["task"] in IMAGE_TASKS,
+        "cells": cell_figures(scores, images) if "cell_px" in scores else None,
         "validated": headline(validation["summary"]) if validation.get("summary") else {},
         "scores": scores and scores | _evaluation(scores) | {"gallery": gallery.kept},
     }
@@ -31,8 +35,8 @@ def _evaluation(scores: Record) -> Record:
         "caveats": caveats(scores),
         "statements": statements(scores),
         "reservations": reservations(scores),
-        "pod_figures": pod_figures(scores["pod"]),
-        "threshold_figures": threshold_figures(scores),
+        "pod_figures": scores["pod"] and pod_figures(scores["pod"]),
+        "threshold_figures": scores["pod"] and threshold_figures(scores),
         "worst_groups": sorted(groups, key=lambda group: -group[1]["missed"] - group[1]["false_calls"])[:MOST_GROUPS],
     }
 

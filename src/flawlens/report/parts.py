@@ -16,13 +16,15 @@ def part_rows(images: Sequence[ImageResult], rules: Record | None) -> list[Recor
     for image in images:
         parts[image.part or image.name].append(image)
     return [
-        {"part": part} | _summed(views) | (_decided(views, rules["content"]) if rules else {})
+        {"part": part} | _summed(views) | (_decided(views, rules["content"]) if rules else {}) | _by_labels(views)
         for part, views in parts.items()
     ]
 
 
 def _summed(views: Sequence[ImageResult]) -> Record:
-    clearest = max(views, key=lambda view: (view.totals.get("findings", 0) > 0, view.score or 0))
+    clearest = max(
+        views, key=lambda view: (view.totals.get("findings", 0) > 0, view.verdict == "reject", view.score or 0)
+    )
     return {
         "verdict": max((view.verdict for view in views), key=SEVERITY.index),
         "class": clearest.class_name,
@@ -36,13 +38,15 @@ def _summed(views: Sequence[ImageResult]) -> Record:
 def _decided(views: Sequence[ImageResult], book: Record) -> Record:
     worst = max(views, key=lambda view: SEVERITY.index(view.verdict))
     if worst.verdict == "accept":
-        row = _if_complete(views, book)
-    else:
-        row = {"rule": worst.rule, "reason": worst.error or f"{worst.name}: {worst.reason}"}
-    by_labels = {view.totals.get("verdict_by_labels") for view in views}
-    if any("found" in view.totals for view in views):
-        row["verdict_by_labels"] = "reject" if "reject" in by_labels else None if None in by_labels else "accept"
-    return row
+        return _if_complete(views, book)
+    return {"rule": worst.rule, "reason": worst.error or f"{worst.name}: {worst.reason}"}
+
+
+def _by_labels(views: Sequence[ImageResult]) -> Record:
+    if not any(view.comparison and view.is_judged for view in views):
+        return {}
+    due = {view.totals.get("verdict_by_labels") for view in views}
+    return {"verdict_by_labels": "reject" if "reject" in due else None if None in due else "accept"}
 
 
 def _if_complete(accepted: Sequence[ImageResult], book: Record) -> Record:

@@ -58,16 +58,16 @@ def scaled(shape: tuple[int, ...], scale: float) -> tuple[int, int]:
 
 def data_uri(picture: np.ndarray, *, quality: int = 80) -> str:
     """An 8-bit grey or RGB picture as the `src` of an <img>."""
-    return _embedded(Image.fromarray(picture), "jpeg", quality=quality)
+    return embedded(Image.fromarray(picture), "jpeg", quality=quality)
 
 
 def stencil(marked: np.ndarray) -> str:
     """Data URI of a boolean mask: white where it holds, transparent elsewhere."""
     picture = Image.frombytes("1", marked.shape[::-1], np.packbits(marked, axis=1).tobytes())
-    return _embedded(picture, "png", transparency=0, compress_level=3)
+    return embedded(picture, "png", transparency=0, compress_level=3)
 
 
-def _embedded(picture: Image.Image, kind: str, **options: int) -> str:
+def embedded(picture: Image.Image, kind: str, **options: int) -> str:
     file = io.BytesIO()
     picture.save(file, kind, **options)
     return f"data:image/{kind};base64,{base64.b64encode(file.getbuffer()).decode()}"

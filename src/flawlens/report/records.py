@@ -12,7 +12,7 @@ import numpy as np
 
 from flawlens.blocks import Block, is_blank
 from flawlens.evaluation.comparison import Score
-from flawlens.findings import Inspection
+from flawlens.findings import Inspection, Overall
 from flawlens.inference.engine import Engine
 from flawlens.report.rows import FindingRows, tidy
 from flawlens.scan import Scan
@@ -38,6 +38,11 @@ class ImageResult:
     pixel_hash: str | None = field(repr=False)
     inspection: Inspection | None = field(repr=False)
     comparison: Score | None = field(repr=False)
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether rules or the labels say if it is acceptable."""
+        return bool(self.rule) or "verdict_by_labels" in self.totals
 
     @classmethod
     def of(cls, record: Record, inspection: Inspection | None, comparison: Score | None) -> "ImageResult":
@@ -83,6 +88,26 @@ class Results:
 
 
 def describe_inspection(scan: Scan, inspection: Inspection, classes: Sequence[str], engine: Engine) -> Record:
+    findings, overall, totals = inspection.findings, inspection.overall, {}
+    if overall is None or inspection.mask is not None:
+        by_findings = _by_findings(scan, inspection, classes, engine)
+        overall, totals = overall or by_findings, by_findings.totals
+    return {
+        "verdict": "review" if inspection.doubts else overall.verdict,
+        "class": classes[overall.class_number],
+        "score": round(overall.score, 4),
+        "error": None,
+        "reason": "; ".join(inspection.doubts) or overall.reason,
+        "shape": scan.grid,
+        "spacing_mm": inspection.spacing,
+        "notes": scan.notes,
+        "totals": tidy(totals | overall.totals),
+        "findings": FindingRows(findings, classes),
+        "bands": [{"class": classes[band.class_number]} | tidy(band.measures) for band in inspection.bands],
+    }
+
+
+def _by_findings(scan: Scan, inspection: Inspection, classes: Sequence[str], engine: Engine) -> Overall:
     """An image's class is the one that covers most, and its score the best among that class's findings.
 
     Without findings the class is the background, and the score is the highest probability of any flaw.
@@ -96,19 +121,8 @@ def describe_inspection(scan: Scan, inspection: Inspection, classes: Sequence[st
         covered = _covered(inspection, len(classes), engine)
         totals = _areas(scan, classes, np.bincount(numbers, minlength=len(classes)), covered)
     main = int(covered.argmax()) if findings else 0
-    return {
-        "verdict": "review" if inspection.doubts else "measured",
-        "class": classes[main],
-        "score": round(float(scores[numbers == main].max()) if main else _highest_score(inspection, engine), 4),
-        "error": None,
-        "reason": "; ".join(inspection.doubts) or None,
-        "shape": scan.grid,
-        "spacing_mm": inspection.spacing,
-        "notes": scan.notes,
-        "totals": tidy(totals),
-        "findings": FindingRows(findings, classes),
-        "bands": [{"class": classes[band.class_number]} | tidy(band.measures) for band in inspection.bands],
-    }
+    score = float(scores[numbers == main].max()) if main else _highest_score(inspection, engine)
+    return Overall(main, score, "measured", totals=totals)
 
 
 def _areas(scan: Scan, classes: Sequence[str], counts: np.ndarray, covered: np.ndarray) -> Record:

@@ -26,6 +26,7 @@ class Example(Labelled):
     For detection, `boxes` has rows of (y_min, x_min, y_max, x_max, class number), and `mask` shows where they are.
     An example with an `origin` is that piece of a labelled image with simulated flaws added.
     `standardise` is given where the grey levels are known from a larger scan.
+    With a class for the whole image, that is `image_class`, and `mask` is blank.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Example(Labelled):
     boxes: np.ndarray = field(default_factory=lambda: box_rows(()))
     origin: Piece | None = None
     standardise: Standardiser | None = None
+    image_class: int | None = None
 
 
 def box_rows(boxes: Iterable[Box]) -> np.ndarray:
@@ -64,10 +66,10 @@ def read_examples(dataset: Dataset, scratch: Path, *, with_boxes: bool) -> list[
             mask, valid = sample.read_mask() if dataset.kind == "masks" else (_filled(boxes, scan.grid), None)
             rows = slice(0, scan.grid[0] - scan.databar_rows)
             specimen = replace(scan, pixels=keep(np.asarray(scan)[rows]), databar_rows=0)
+            mask = np.broadcast_to(np.uint8(0), specimen.grid) if dataset.kind == "classes" else keep(mask[rows])
             valid = None if valid is None or valid.all() else keep(valid[rows])
-            examples.append(
-                Example(sample.group, keep(mask[rows]), valid, sample.name, specimen, pixel_hash(scan), boxes)
-            )
+            example = Example(sample.group, mask, valid, sample.name, specimen, pixel_hash(scan), boxes)
+            examples.append(replace(example, image_class=sample.image_class))
     return examples
 
 

@@ -9,6 +9,7 @@ from flawlens.inference.card import WEIGHTS_FILE, ModelCard
 from flawlens.inference.model import read_verified
 from flawlens.networks.detector import PyramidDetector
 from flawlens.networks.layers import Network
+from flawlens.networks.patches import CellPyramid, Perceptron
 from flawlens.networks.pyramid import Pyramid
 from flawlens.networks.retinanet import RetinaNet
 from flawlens.networks.riesz import RieszNet
@@ -59,6 +60,22 @@ def build_network(plan: Plan, *, channels: int, class_count: int, weights: Path 
                 scale=plan.scale,
                 context=plan.context,
                 frozen=plan.frozen,
+            )
+        case "patch-linear" | "patch-mlp":
+            hidden = plan.method == "patch-mlp"
+            network = Perceptron(
+                channels=channels, class_count=class_count, dropout=plan.dropout, cell=plan.cell, hidden=hidden
+            )
+        case "patch-cnn":
+            network = CellPyramid(
+                channels=channels,
+                class_count=class_count,
+                dropout=plan.dropout,
+                weights=weights,
+                context=plan.context,
+                frozen=plan.frozen,
+                cell=plan.cell,
+                views=plan.views,
             )
         case "unet":
             network = UNet(channels=channels, class_count=class_count, dropout=plan.dropout, axes=plan.axes)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,10 +10,21 @@ from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, Positiv
 
 from flawlens.errors import UsageError
 from flawlens.settings import check, read_toml
+from flawlens.tasks import TaskName
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Settings = dict[str, Any]
+
+CELL_METHODS = ("patch-linear", "patch-mlp", "patch-cnn")
+METHODS = {
+    "segment": ("pyramid", "unet", "uxception", "slim", "riesz", *CELL_METHODS),
+    "detect": ("pyramid", "retinanet"),
+    "classify": ("tuned", "frozen"),
+    "anomaly": ("patches",),
+}
+SEGMENTERS = {2: ("pyramid", "unet", "uxception", "riesz", *CELL_METHODS), 3: ("slim", "unet", "riesz")}
+"""By the number of axes."""
 
 
 class Augmentation(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -47,9 +58,15 @@ def _nested(levels: tuple[int, ...]) -> tuple[int, ...]:
     return levels
 
 
+def _known_method(method: str) -> str:
+    if method not in (known := dict.fromkeys(chain.from_iterable(METHODS.values()))):
+        raise ValueError(f"must be one of {', '.join(known)}")
+    return method
+
+
 class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    task: Literal["segment", "detect"] = "segment"
-    method: Literal["pyramid", "unet", "uxception", "retinanet", "slim", "riesz"] = "pyramid"
+    task: TaskName = "segment"
+    method: Annotated[str, AfterValidator(_known_method)] = "pyramid"
     axes: Literal[2, 3] = 2
     levels: Annotated[tuple[Annotated[int, Field(ge=1, le=256)], ...], AfterValidator(_nested)] = (1,)
     pretrained: bool = True
@@ -81,6 +98,11 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     backbone: Literal["resnet50", "resnet18"] = "resnet50"
     anchors: Anchors = Anchors()
 
+    cell: Annotated[int, Field(ge=4, le=64)] = 18
+
+    good: str | None = None
+    false_alarms: Probability = 0.05
+
     optimizer: Literal["muon", "adam", "sgd"] = "muon"
     learning_rate: PositiveFloat | Literal["find"] = 6e-3
     encoder_rate: NonNegativeFloat = 0.33
@@ -90,6 +112,7 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0
     dice: Literal["batch", "crop"] = "batch"
     dice_weight: NonNegativeFloat = 1
+    edge_weight: Annotated[float, Field(ge=0, le=100)] = 0
     schedule: Literal["cosine", "step", "time", "exponential", "constant"] = "cosine"
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
     final_rate: Probability = 0.01
@@ -108,14 +131,27 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     def settings(self) -> Settings:
         """Those that have an effect."""
+        if self.task in IMAGE_SETTINGS:
+            return self.model_dump(include={"task", "method", "seed", *IMAGE_SETTINGS[self.task]})
         return self.model_dump(exclude={key for key, has_effect in CONDITIONS.items() if not has_effect(self)})
 
 
+IMAGE_SETTINGS = {
+    "classify": ("pretrained", "normalise", "good", "steps"),
+    "anomaly": ("pretrained", "normalise", "good", "false_alarms"),
+}
+"""The settings that have an effect in each task of whole images."""
+
+
 CONDITIONS: dict[str, Callable[[Plan], bool]] = {
-    **dict.fromkeys(("dice", "dice_weight", "min_area"), lambda plan: plan.task == "segment"),
-    **dict.fromkeys(("input_size", "transplant", "gamma"), lambda plan: plan.task == "detect"),
-    **dict.fromkeys(("context", "frozen"), lambda plan: plan.method == "pyramid"),
-    **dict.fromkeys(("local_contrast", "typical_side", "views"), lambda p: (p.task, p.method) == ("detect", "pyramid")),
+    **dict.fromkeys(("dice", "dice_weight", "edge_weight"), lambda plan: plan.task == "segment"),
+    "min_area": lambda plan: plan.task == "segment" and plan.method not in CELL_METHODS,
+    "cell": lambda plan: plan.method in CELL_METHODS,
+    **dict.fromkeys(("input_size", "gamma"), lambda plan: plan.task == "detect"),
+    **dict.fromkeys(("context", "frozen"), lambda plan: plan.method in ("pyramid", "patch-cnn")),
+    **dict.fromkeys(("local_contrast", "typical_side"), lambda p: (p.task, p.method) == ("detect", "pyramid")),
+    "views": lambda plan: (plan.task, plan.method) == ("detect", "pyramid") or plan.method == "patch-cnn",
+    "transplant": lambda plan: plan.task == "detect" or plan.method == "patch-cnn",
     **dict.fromkeys(("backbone", "anchors"), lambda plan: plan.method == "retinanet"),
     **dict.fromkeys(("simulated_share", "simulated_count", "simulation"), lambda plan: plan.simulate is not None),
     **dict.fromkeys(("axes", "flip_z", "swap_z"), lambda plan: plan.axes == 3),
@@ -123,15 +159,23 @@ CONDITIONS: dict[str, Callable[[Plan], bool]] = {
     **dict.fromkeys(("concrete_share", "faint_share"), lambda p: (p.simulate, p.normalise) == ("cracks", "air")),
     "scale": lambda plan: not plan.input_size if plan.task == "detect" else plan.method == "pyramid",
     "dropout": lambda plan: plan.method not in ("retinanet", "riesz"),
+    **dict.fromkeys(("good", "false_alarms"), lambda plan: False),
     "final_share": lambda plan: plan.folds == 1,
 }
-"""When each setting that does not always apply has an effect."""
+"""When each setting that does not always apply has an effect, in segmentation and detection."""
 
-METHODS = {"segment": ("pyramid", "unet", "uxception", "slim", "riesz"), "detect": ("pyramid", "retinanet")}
-SEGMENTERS = {2: ("pyramid", "unet", "uxception", "riesz"), 3: ("slim", "unet", "riesz")}
-"""By the number of axes."""
-
-ARCHITECTURE = ("task", "method", "scale", "context", "frozen", "local_contrast", "typical_side", "backbone", "anchors")
+ARCHITECTURE = (
+    "task",
+    "method",
+    "scale",
+    "context",
+    "frozen",
+    "local_contrast",
+    "typical_side",
+    "backbone",
+    "anchors",
+    "cell",
+)
 """The settings that shape the network, and so must stay as they are in fine-tuning."""
 
 CASTINGS_PAPER: Settings = {
@@ -207,7 +251,7 @@ def require_effect(plan: Plan, settings: Settings) -> None:
     if plan.task == "segment" and plan.method not in SEGMENTERS[plan.axes]:
         data = "volumes" if plan.axes == 3 else "2D images"
         raise UsageError(f"{plan.method} is no method for {data}. Choose from: {', '.join(SEGMENTERS[plan.axes])}.")
-    if plan.task == "detect" and plan.normalise == "air":
+    if plan.task != "segment" and plan.normalise == "air":
         raise UsageError('normalise = "air" is for segmenting CT scans. Choose "scan" or "fixed".')
     usual = Plan().model_dump()
     for key in settings.keys() - plan.settings().keys():

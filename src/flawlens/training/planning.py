@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from flawlens import tasks
 from flawlens.datasets import Dataset
 from flawlens.datasets.splits import Fold, Piece, split
 from flawlens.errors import UsageError
@@ -15,19 +16,21 @@ from flawlens.inference.card import ModelCard, read_card
 from flawlens.inference.likeness import learn_likeness
 from flawlens.inference.normalisation import BY_AIR, Normalisation
 from flawlens.networks.layers import Network, Segmenter
-from flawlens.training import detection, segmentation
+from flawlens.training import cells, detection, segmentation
 from flawlens.training.box_sampling import resizing_of
 from flawlens.training.examples import Example
 from flawlens.training.export import measure_geometry
 from flawlens.training.methods import build_network, pretrained_name, take_over
-from flawlens.training.plan import ARCHITECTURE, Plan, Settings, merged, require_effect
+from flawlens.training.plan import ARCHITECTURE, CELL_METHODS, Plan, Settings, merged, require_effect
 from flawlens.training.simulated import simulated_beside, simulated_instead
-from flawlens.training.survey import Survey, describe_survey, survey
-from flawlens.training.task import Task
+from flawlens.training.survey import Survey, describe_survey, survey, survey_images
+from flawlens.training.task import ImageTask, Task
 from flawlens.training.volume_plans import starting_settings
 from flawlens.weights import find_weights
 
 TASKS: dict[str, Task] = {"segment": segmentation.TASK, "detect": detection.TASK}
+METHOD_TASKS = dict.fromkeys(CELL_METHODS, cells.TASK)
+"""The methods that are trained in a way of their own."""
 RETINANET_SLOWDOWN = 10
 """Its pyramid and heads have no normalisation layers, and diverge at the usual rates."""
 FINE_TUNING_SLOWDOWN = 3
@@ -50,12 +53,12 @@ class Base:
 class Job:
     """`start` is the network as it is before training, and `card` the model's as far as it is known by then.
 
-    `description` says what the plan was derived from. `folds` are trained in turn.
+    `description` says what the plan was derived from. `folds` are trained in turn; a task of whole images has none.
     """
 
     examples: list[Example]
     plan: Plan
-    task: Task
+    task: Task | ImageTask
     folds: list[Fold]
     basis: str
     card: ModelCard
@@ -68,7 +71,7 @@ class Job:
         """Equal for two jobs only if one may go on from the other's checkpoint."""
         digest = hashlib.sha256(f"{self.plan!r}{self.folds!r}{self.base and self.base.card!r}".encode())
         for example in self.examples:
-            digest.update(example.hash.encode())
+            digest.update(f"{example.hash}{example.image_class}".encode())
             for labels in (example.mask, example.valid, example.boxes):
                 digest.update(b"" if labels is None else np.ascontiguousarray(labels).data)
         return digest.hexdigest()[:12]
@@ -77,11 +80,13 @@ class Job:
 def plan_job(
     dataset: Dataset, examples: list[Example], settings: Settings, *, base: Base | None, weights: Path | None
 ) -> Job:
+    if settings.get("task") in tasks.IMAGE_TASKS:
+        return _plan_image_job(dataset, examples, settings, base, weights)
     labelled = dataset.kind != "none"
     known: Settings = (
         {key: base.card.plan[key] for key in ("method", "normalise") if key in base.card.plan} if base else {}
     )
-    start = starting_settings(examples, known | settings, labelled=labelled)
+    start = starting_settings(examples, known | settings, labelled=labelled, classes=dataset.classes)
     wish = Plan(**merged(start, known, settings))
     if not base and (wish.simulate, wish.method, wish.normalise, wish.pretrained) == ("cracks", "slim", "air", True):
         base = Base(CT_CRACKS, read_card(CT_CRACKS))
@@ -89,11 +94,12 @@ def plan_job(
         raise UsageError(f"{base.folder} takes {base.card.geometry.axes}D data, unlike these. Train without --from.")
     by_air = wish.normalise == "air"
     likeness = None if by_air else learn_likeness([example.scan for example in examples])
-    task, classes, hashes = TASKS[wish.task], dataset.classes, {example.name: example.hash for example in examples}
+    task = METHOD_TASKS.get(wish.method, TASKS[wish.task])
+    classes, hashes = dataset.classes, {example.name: example.hash for example in examples}
     if not labelled:
         classes, examples = simulated_instead(examples, wish)
     found = survey(examples, classes)
-    suggested = merged(task.suggest(found, examples, wish), start, OPTIMIZER_SETTINGS[wish.optimizer])
+    suggested = merged(OPTIMIZER_SETTINGS[wish.optimizer], task.suggest(found, examples, wish), start)
     if wish.method == "retinanet":
         suggested["learning_rate"] /= RETINANET_SLOWDOWN
     if base:
@@ -114,22 +120,16 @@ def plan_job(
     crop = math.ceil(plan.crop / network.stride) * network.stride
     plan = plan.model_copy(update={"crop": crop, "pretrained": bool(name)})
 
-    spacings = [size for example in examples for size in example.scan.spacing or () if labelled or not by_air]
     card = ModelCard(
-        task=plan.task,
+        **_basics(dataset, plan, network, normalisation),
         classes=classes,
-        legend=dataset.legend,
-        runtime=network.runtime,
-        normalisation=normalisation,
         likeness=likeness,
         levels=plan.levels,
-        geometry=measure_geometry(network, normalisation.channels),
         resizing=resizing_of(plan),
-        spacing_range_mm=(min(spacings), max(spacings)) if spacings else None,
+        spacing_range_mm=_spacing_range(examples) if labelled or not by_air else None,
         layer_axes={} if plan.augmentation.transpose else found.layer_axes,
         thresholds=(plan.threshold or 0.5,) * (len(classes) - 1),
         min_areas=(plan.min_area,) * (len(classes) - 1) if plan.min_area else task.smallest_areas(found),
-        plan=plan.settings(),
         data_hashes=_with_earlier(hashes, base),
     )
     seed = plan.seed if plan.split_seed is None else plan.split_seed
@@ -145,6 +145,52 @@ def plan_job(
         examples, folds = simulated_beside(examples, folds, classes, plan)
     basis = divided.basis if labelled else f"SIMULATED flaws only, which say little about real ones: {divided.basis}"
     return Job(examples, plan, task, folds, basis, card, network, base, description)
+
+
+def _plan_image_job(
+    dataset: Dataset, examples: list[Example], settings: Settings, base: Base | None, weights: Path | None
+) -> Job:
+    if volumes := [example.name for example in examples if len(example.scan.grid) == 3]:
+        raise UsageError(f"{volumes[0]} is a volume, and `--task {settings['task']}` takes 2D images. Give its slices.")
+    if base:
+        raise UsageError(f"`--task {settings['task']}` learns from all its images at once. Train without --from.")
+    task: ImageTask = tasks.module("training", settings["task"]).TASK
+    found, classes = survey_images(examples), dataset.classes
+    plan = Plan.model_validate(merged(task.suggest(found, examples, Plan(**settings)), settings))
+    require_effect(plan, settings)
+    normalisation = _normalisation(found, plan, None)
+
+    def find(name: str) -> Path | None:
+        return find_weights(name, weights) if plan.pretrained else None
+
+    network = task.build(plan, normalisation.channels, len(classes), find)
+    card = ModelCard(
+        **_basics(dataset, plan, network, normalisation),
+        classes=classes,
+        likeness=learn_likeness([example.scan for example in examples]),
+        spacing_range_mm=_spacing_range(examples),
+        thresholds=(plan.threshold or 0.5,) * (len(classes) - 1),
+        min_areas=(1,) * (len(classes) - 1),
+        data_hashes={example.name: example.hash for example in examples},
+    )
+    return Job(examples, plan, task, [], "", card, network, None, [*dataset.notes, *describe_survey(found, classes)])
+
+
+def _basics(dataset: Dataset, plan: Plan, network: Network, normalisation: Normalisation) -> Settings:
+    """The fields that every task's card fills alike."""
+    return {
+        "task": plan.task,
+        "legend": dataset.legend,
+        "runtime": network.runtime,
+        "normalisation": normalisation,
+        "geometry": measure_geometry(network, normalisation.channels),
+        "plan": plan.settings(),
+    }
+
+
+def _spacing_range(examples: list[Example]) -> tuple[float, float] | None:
+    sizes = [size for example in examples for size in example.scan.spacing or ()]
+    return (min(sizes), max(sizes)) if sizes else None
 
 
 def _normalisation(found: Survey, plan: Plan, base: Base | None) -> Normalisation:

@@ -2,7 +2,6 @@
 
 import copy
 import time
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +10,6 @@ import torch
 
 from flawlens.console import say
 from flawlens.datasets.splits import Fold
-from flawlens.inference.card import ModelCard
 from flawlens.inference.model import Model
 from flawlens.training.checkpoint import History
 from flawlens.training.export import export
@@ -20,6 +18,7 @@ from flawlens.training.plan import Plan
 from flawlens.training.planning import Job
 from flawlens.training.segmentation import SCORED_SIDE
 from flawlens.training.stepping import Objective
+from flawlens.training.task import ImageTask, Task, Trained
 
 VALIDATION_PIXELS = 1_000_000
 """The validation loss is taken on a fixed set of crops of about this many pixels."""
@@ -31,16 +30,11 @@ CLOSING_SECONDS = 2.5
 FINAL_SLOWDOWN = 2
 
 
-@dataclass(frozen=True, eq=False)
-class Trained:
-    card: ModelCard
-    files: dict[str, bytes]
-    histories: list[History]
-
-
 def run_job(job: Job, *, deadline: float, device: torch.device, checkpoints: Path) -> Trained:
     """`deadline` is on the `time.monotonic` clock, and leaves room for everything that follows the last step."""
-    plan = job.plan
+    plan, task = job.plan, job.task
+    if isinstance(task, ImageTask):
+        return task.learn(job, deadline=deadline, device=device, checkpoints=checkpoints)
     to_onnx = partial(export, channels=job.card.normalisation.channels)
     closing = _closing_seconds(job)
     goes_on = plan.folds == 1 and len(job.folds) == 2
@@ -60,7 +54,7 @@ def run_job(job: Job, *, deadline: float, device: torch.device, checkpoints: Pat
             own = own.model_copy(update={"learning_rate": histories[0].learning_rate / FINAL_SLOWDOWN})
         else:
             network = copy.deepcopy(job.start).to(device)
-        objective = _objective(job, fold, own)
+        objective = _objective(job, task, fold, own)
         left = deadline - time.monotonic() - sum(closing[number:]) - CLOSING_SECONDS
         seconds = left * shares[number] / sum(shares[number:])
         histories.append(
@@ -69,15 +63,15 @@ def run_job(job: Job, *, deadline: float, device: torch.device, checkpoints: Pat
         networks.append(network)
         exported = to_onnx([network])
         model = Model(checkpoints, job.card, "", "", exported.predictor)
-        held_out += [job.task.hold_out(model, job.examples[piece.index], piece.window) for piece in fold.validation]
+        held_out += [task.hold_out(model, job.examples[piece.index], piece.window) for piece in fold.validation]
         groups += [job.examples[piece.index].group for piece in fold.validation]
 
     card = job.card
     if plan.threshold is None:
-        card = card.model_copy(update={"thresholds": job.task.calibrate(held_out, len(card.classes), groups)})
+        card = card.model_copy(update={"thresholds": task.calibrate(held_out, len(card.classes), groups)})
     validation = {
         "basis": _basis(job),
-        "summary": job.task.score(held_out, card, groups),
+        "summary": task.score(held_out, card, groups),
         "steps": [len(history.losses) for history in histories],
         "training_images": len({p.index for p in job.folds[0].training if not job.examples[p.index].origin}),
     }
@@ -91,7 +85,8 @@ def _closing_seconds(job: Job) -> list[float]:
     started = time.monotonic()
     rehearsal = export([job.start], channels=channels).predictor
     export_seconds = time.monotonic() - started
-    blank = np.zeros((1, channels, *REHEARSED[job.plan.axes]), np.float32)
+    stride = job.card.geometry.stride
+    blank = np.zeros((1, channels, *(side + -side % stride for side in REHEARSED[job.plan.axes])), np.float32)
     rehearsal(blank)
     pixel_seconds = (time.monotonic() - started - export_seconds) / blank[0, 0].size
     pixels = [each.mask.size * job.card.resizing.zoom(each.mask.shape) ** 2 for each in job.examples]
@@ -103,15 +98,15 @@ def _closing_seconds(job: Job) -> list[float]:
     ]
 
 
-def _objective(job: Job, fold: Fold, plan: Plan) -> Objective:
-    training = job.task.sampler(job.examples, fold.training, job.card.normalisation, plan)
-    validation = job.task.sampler(job.examples, fold.validation, job.card.normalisation, plan)
+def _objective(job: Job, task: Task, fold: Fold, plan: Plan) -> Objective:
+    training = task.sampler(job.examples, fold.training, job.card.normalisation, plan)
+    validation = task.sampler(job.examples, fold.validation, job.card.normalisation, plan)
     rng = np.random.default_rng(plan.seed)
     batch_count = min(1 + VALIDATION_PIXELS // (plan.batch_size * plan.crop**plan.axes), MOST_VALIDATION_BATCHES)
     if plan.steps and plan.axes == 3:  # Validating would take longer than a short run itself.
         batch_count = min(batch_count, 1 + plan.steps // 100)
     batches = [validation.batch(rng, augment=False) for _ in range(batch_count) if validation.anywhere.members]
-    return Objective(training.batch, job.task.loss(plan), batches)
+    return Objective(training.batch, task.loss(plan), batches)
 
 
 def _basis(job: Job) -> str:

@@ -1,7 +1,7 @@
 """Measure what matters about a data set for planning its training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import cv2
@@ -63,8 +63,13 @@ def survey(examples: Sequence[Example], classes: Sequence[str]) -> Survey:
         _survey_class(examples, number, areas[:, number] > 0, totals[number] / totals.sum()) if totals[number] else None
         for number in range(1, len(classes))
     ]
+    return replace(survey_images(examples), classes=per_class)
+
+
+def survey_images(examples: Sequence[Example]) -> Survey:
+    """Without their labels."""
     shorter, longer = np.median([sorted(example.mask.shape[-2:]) for example in examples], 0).astype(int).tolist()
-    return Survey(per_class, len(examples), (shorter, longer), _survey_exposure(examples))
+    return Survey([], len(examples), (shorter, longer), _survey_exposure(examples))
 
 
 def _survey_class(examples: Sequence[Example], number: int, marked: np.ndarray, share: float) -> ClassSurvey:
@@ -136,7 +141,7 @@ def describe_survey(found: Survey, classes: Sequence[str]) -> list[str]:
         f"{found.image_count} image(s), {exposure.channels} channel(s), {' and '.join(exposure.full_scales)}, "
         f"mean brightness {exposure.means[0]:.0%} to {exposure.means[2]:.0%} of full scale"
     ]
-    for name, each in zip(classes[1:], found.classes, strict=True):
+    for name, each in zip(classes[1:], found.classes, strict=False):
         if each is None:
             lines.append(f"{name}: never marked, so it cannot be learnt")
         else:
