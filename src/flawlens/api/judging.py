@@ -38,9 +38,9 @@ class Judge:
         self._model, self._thresholds = model, model.thresholds(threshold)
         self._weaknesses = [] if on_trial else list(_weaknesses(model))
 
-    def describe(self, images: Sequence[str]) -> Record:
+    def describe(self, images: Sequence[str] | None) -> Record:
         """For results.json, given the names of the batch. Also tells the user what weakens the verdicts."""
-        warnings = [*self.rules.idle_patterns(images), *self._weaknesses]
+        warnings = [*(self.rules.idle_patterns(images) if images else ()), *self._weaknesses]
         for warning in warnings:
             say(warning)
         return self.rules.describe() | {"warnings": warnings}
