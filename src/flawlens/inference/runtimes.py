@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from importlib.metadata import distributions
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,6 +13,8 @@ from flawlens.inference.workers import worker_threads
 
 Predictor = Callable[[np.ndarray], np.ndarray]
 """Standardised (1, channels, y, x) float32 in; probability maps or boxes out, as docs/models.md describes."""
+
+Start = Callable[[bytes], Predictor]
 
 TOLERANCE = 2e-3
 
@@ -49,14 +52,18 @@ def release_memory() -> None:
         release()
 
 
-def onnxruntime_predictor(graph: bytes) -> Predictor:
+def onnxruntime_predictor(graph: bytes, provider: str = "CPUExecutionProvider", **settings: str) -> Predictor:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = worker_threads()
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    # Spinning between calls would take the cores from reading and measuring.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(graph, options, providers=[(provider, settings)])
+    if provider not in session.get_providers():  # It falls back to the processor without an error.
+        raise RuntimeError(f"{provider} did not start")
     busy = threading.Lock()
 
     def predict(batch: np.ndarray) -> np.ndarray:
@@ -66,7 +73,18 @@ def onnxruntime_predictor(graph: bytes) -> Predictor:
     return predict
 
 
-RUNTIMES = {"openvino": openvino_predictor, "onnxruntime": onnxruntime_predictor}
+def cuda_predictor(graph: bytes) -> Predictor:
+    # TF32 keeps only ten bits of each number, and a search for the fastest algorithm is repeated for each image size.
+    return onnxruntime_predictor(graph, "CUDAExecutionProvider", use_tf32="0", cudnn_conv_algo_search="HEURISTIC")
+
+
+CPU_RUNTIMES: dict[str, Start] = {"openvino": openvino_predictor, "onnxruntime": onnxruntime_predictor}
+RUNTIMES = ({"cuda": cuda_predictor} if any(distributions(name="onnxruntime-gpu")) else {}) | CPU_RUNTIMES
+"""Those that are installed, fastest first."""
+
+
+def deviation(found: np.ndarray, expected: np.ndarray) -> float:
+    return float((np.abs(found - expected) / np.maximum(np.abs(expected), 1)).max())
 
 
 def choose_runtime(graph: bytes, image: np.ndarray, expected: np.ndarray) -> tuple[str, Predictor]:
@@ -75,7 +93,7 @@ def choose_runtime(graph: bytes, image: np.ndarray, expected: np.ndarray) -> tup
     for name, start in RUNTIMES.items():
         try:
             predictor = start(graph)
-            difference = float((np.abs(predictor(image) - expected) / np.maximum(np.abs(expected), 1)).max())
+            difference = deviation(predictor(image), expected)
         except Exception as error:  # Neither runtime has a base class for its errors.
             reasons.append(f"{name}: {str(error).strip().splitlines()[-1]}")
             continue
