@@ -10,6 +10,7 @@ from flawlens.simulation.concrete import Mix, concrete
 from flawlens.simulation.cracks import crack
 from flawlens.simulation.ct import Settings, cracked
 from flawlens.simulation.impressing import impress
+from flawlens.simulation.stones import packed_stones
 from flawlens.simulation.widening import Crack
 
 seeded = np.random.default_rng
@@ -134,3 +135,16 @@ def test_a_crack_in_real_cement_is_as_dark_and_as_noisy_as_its_pores(real_data):
         assert steps[0][inner & (np.abs(steps[0]) < 15)].std() == pytest.approx(
             steps[1][pores & (np.abs(steps[1]) < 15)].std(), rel=0.15
         )
+
+
+@pytest.mark.parametrize("shape", [(128, 128), (40, 64, 64)])
+def test_packed_stones_are_parted_by_mortar(shape):
+    depth, _ = packed_stones(np.random.default_rng(1), shape, np.ones(len(shape)), 24)
+    assert 0.15 < (depth > 0).mean() < 0.85
+    assert ndimage.label(depth > 0)[1] > 8
+
+
+def test_packed_concrete_keeps_its_median_at_one():
+    mix = Mix(packed=1, border=0, grain=(30, 30))
+    medians = [np.median(concrete(np.random.default_rng(seed), (32, 64, 64), mix).pixels) for seed in range(4)]
+    assert medians == pytest.approx([1] * 4, abs=0.12)

@@ -10,7 +10,6 @@ from flawlens.errors import UsageError
 from flawlens.inference.engine import Engine
 from flawlens.scan import Scan
 from flawlens.simulation.concrete import Mix, concrete
-from flawlens.simulation.crowding import crowded
 from flawlens.training import examples as reading
 from flawlens.training.plan import Plan
 from flawlens.training.sampling import Sampler
@@ -113,11 +112,3 @@ def test_simulated_cracks_adapt_the_shipped_model(tmp_path):
 def test_what_does_not_suit_the_data_is_refused(tmp_path, shapes, config, message):
     with pytest.raises(UsageError, match=message):
         flawlens.train([sheeted(shape) for shape in shapes], tmp_path / "model", steps=1, config=config)
-
-
-def test_crowding_adds_darker_mortar_and_leaves_air_alone():
-    rng = np.random.default_rng(0)
-    plain = concrete(rng, (32, 64, 64), Mix(border=1, noise=(0.02, 0.02)))
-    change = crowded(rng, plain).pixels - plain.pixels
-    assert not change[plain.pixels < 0.25].any()
-    assert 0.09 < np.ptp(change) < 0.7

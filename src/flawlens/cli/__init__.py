@@ -15,9 +15,12 @@ VERBS = (
     "inspect",
     "evaluate",
     "study",
+    "simulate",
     "growth",
     "strength",
-    "simulate",
+    "facade",
+    "serve",
+    "record",
     "fetch-weights",
 )
 

@@ -11,6 +11,7 @@ from flawlens.blocks import Window, window_shape
 from flawlens.filters.levels import GreyLevels, find_levels
 from flawlens.filters.morphology import grown, hull, pieces, shrunk
 from flawlens.filters.overview import read_overview
+from flawlens.filters.shading import Flattened, find_shading
 from flawlens.scan import Pixels
 
 RIM_VOXELS = 2
@@ -32,6 +33,11 @@ class Specimen:
     steps: tuple[int, ...]
     shape: tuple[int, ...]
     has_gaps: bool
+    shading: tuple[np.ndarray, ...] = ()
+
+    def flattened(self, pixels: Pixels) -> Pixels:
+        """The scan's pixels, with the material as bright in one place as in another."""
+        return Flattened(pixels, self.shading) if self.shading else pixels
 
     def inside(self, window: Window) -> np.ndarray:
         """For each voxel of `window`: False on outside air, the rim and boreholes, True on pores and cracks."""
@@ -60,7 +66,8 @@ def find_specimen(pixels: Pixels, spacing: Sequence[float] | None = None) -> Spe
     rim = math.ceil(RIM_VOXELS / max(overview.steps) + 0.5)
     excluded |= _dents(cavities, outside, rim + DENT_CELLS)
     has_gaps = bool(overview.missing.any() and (overview.missing & shrunk(hull(body), 2)).any())
-    return Specimen(levels, ~grown(excluded, rim), overview.steps, tuple(pixels.shape), has_gaps)
+    mask, shape = ~grown(excluded, rim), tuple(pixels.shape)
+    return Specimen(levels, mask, overview.steps, shape, has_gaps, find_shading(overview, mask, levels, shape))
 
 
 def _outside(body: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from flawlens.blocks import Block, Window, is_blank
 from flawlens.errors import ImageError
+from flawlens.filters.resampling import covering, enlarged, reduced, scaled, subdivisions
 from flawlens.filters.specimen import Specimen, find_specimen
 from flawlens.inference.builtin import Filter
 from flawlens.inference.card import ModelCard
@@ -18,7 +19,6 @@ from flawlens.inference.engine import Engine
 from flawlens.inference.normalisation import Standardiser, by_levels, require_channels, standardiser
 from flawlens.inference.prediction import Prediction, network_input
 from flawlens.inference.runtimes import Predictor
-from flawlens.inference.volumes_resampling import covering, enlarged, reduced, scaled, subdivisions
 from flawlens.scan import Pixels, Scan
 from flawlens.units import elongations
 
@@ -94,6 +94,7 @@ def predict_volume(scan: Scan, predictor: Predictor | Filter, card: ModelCard, e
             finder = replace(finder, shared_bytes=max(geometry.bytes_per_pixel - waiting, 0) * growth)
     if specimen:
         finder = replace(finder, brightest_wide=specimen.levels.material - WIDE_CONTRAST * specimen.levels.contrast)
+        scan = replace(scan, pixels=specimen.flattened(scan.pixels))
     coarser = _wide_flaws(scan, finder, card.levels[1:], engine, 1)
     function = partial(_finest_block, scan, finder, coarser, specimen)
     doubts = (*standardise.doubts, *([GAPS] if specimen and specimen.has_gaps else []))

@@ -1,4 +1,4 @@
-"""CT of sound concrete, in 2D or 3D. Air is 0 and cement paste about 1. Lengths are in voxels of the finest axis."""
+"""CT of sound concrete, in 2D or 3D. Air is 0 and the material about 1. Lengths are in voxels of the finest axis."""
 
 import math
 from collections.abc import Sequence
@@ -26,8 +26,9 @@ from flawlens.units import elongations
 
 
 class Mix(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """Each scan draws from these ranges. `grain` is the largest aggregate; `noise` is relative to the paste."""
+    """Each scan draws from these ranges. `grain` is the largest aggregate; `noise` is relative to the material."""
 
+    packed: Chance = 0
     border: Chance = 0.3
     fibres: Chance = 0.25
     grain: Annotated[tuple[float, float], ordered(4, 2000)] = (8, 120)
@@ -36,6 +37,8 @@ class Mix(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 DEFAULT_MIX = Mix()
+SHARPENED_SHARE = 0.25
+"""A sharp reconstruction kernel leaves dark fringes beside bright grains."""
 
 
 def concrete(
@@ -45,14 +48,23 @@ def concrete(
     # Reconstruction correlates the noise within a slice, and often less from one slice to the next.
     spread = blur * rng.uniform(0.4, 1.1)
     taps = tuple(map(gaussian_taps, (spread * rng.uniform(0.4, 1.1), spread, spread)[-len(shape) :]))
+    blurring = (gaussian_taps(blur),) * len(shape)
+    if rng.random() < SHARPENED_SHARE:
+        amount = rng.uniform(0.15, 0.6)
+        taps, blurring = _sharpened(taps, amount), _sharpened(blurring, amount)
     with ThreadPoolExecutor(1) as beside:
         speckle = beside.submit(correlated_noise, rng.spawn(1)[0], shape, taps)
         grey, inside = _specimen(rng, shape, mix, elongations(voxel, len(shape)))
-        grey = filtered(grey, [gaussian_taps(blur)] * len(shape))
+        grey = filtered(grey, blurring)
     rings = rng.uniform(0.2, 0.7) * min(noise, 0.08) * _rings(rng, shape[-2:]) if rng.random() < 0.3 else 0
     for plane, grains in zip(as_volume(grey), as_volume(speckle.result()), strict=True):
         plane += noise * grains + rings
     return Background(grey, inside, 0.0, 1.0, noise, noise, reduce(np.multiply.outer, taps), blur)
+
+
+def _sharpened(taps: Sequence[np.ndarray], amount: float) -> tuple[np.ndarray, ...]:
+    kernel = np.array([-amount, 1 + 2 * amount, -amount], np.float32)
+    return (*taps[:-2], *(np.convolve(in_slice, kernel) for in_slice in taps[-2:]))
 
 
 def _specimen(
@@ -60,7 +72,11 @@ def _specimen(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Before blur and noise."""
     batch, grain = Batch(rng, _paste(rng, shape, sizes), sizes), log_uniform(rng, *mix.grain)
-    batch.add_aggregate(grain)
+    if rng.random() < mix.packed:
+        batch.add_packed_aggregate(grain)
+    else:
+        batch.add_aggregate(grain, rng.uniform(0.8, 1.35))
+    batch.grey /= np.median(batch.grey[(slice(None, None, 4),) * len(shape)])
     if rng.random() < mix.fibres:
         batch.add_fibres()
     batch.add_pores(grain)

@@ -1,5 +1,6 @@
 """What a user can choose about cracks in CT, and which choices cannot be simulated."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,7 @@ from flawlens.units import elongations
 LONGEST = {2: 20_000, 3: 1200}
 """Of a side, in voxels of the finest axis: a surface is held in memory whole."""
 MOST_ELONGATED, MOST_FACETS_ACROSS = 10, {2: 2000, 3: 60}
+MOST_PACKED = 400**3
 
 Range = tuple[float, float]
 Model = Literal["brownian", "poisson", "matern", "packing", "stretched"]
@@ -64,6 +66,8 @@ def obstacle(settings: Settings, shape: tuple[int, ...], voxel: Voxel) -> str | 
         return f"A side spans {longest:g} finest voxels, over the limit of {LONGEST[axes]}. Give a smaller --shape."
     if widest > 0.8 * longest:
         return f"A crack {widest:g} voxels wide leaves no material. Lower width or growth, or give a larger --shape."
+    if settings.concrete.packed and math.prod(shape) > MOST_PACKED:
+        return f"Packed stones are limited to {MOST_PACKED:,} voxels. Give a smaller --shape, or set packed = 0."
     if settings.normal is not None and (len(settings.normal) != axes or not any(settings.normal)):
         return f"normal must be {axes} numbers, for {', '.join('zyx'[-axes:])}, and not all zero."
     if settings.scale and settings.scale[0] * MOST_FACETS_ACROSS[axes] < longest:

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from flawlens.simulation.drawing import as_volume, in_space, paint_grains
 from flawlens.simulation.fields import directions, log_uniform
 from flawlens.simulation.points import poisson
+from flawlens.simulation.stones import packed_stones
 
 FACES, FORMS = 10, 200
 MOST_OF_A_SIZE = 100_000
@@ -26,10 +27,22 @@ class Batch:
     def __post_init__(self) -> None:
         self.taken = np.zeros(self.grey.shape, bool)
 
-    def add_aggregate(self, largest: float) -> None:
-        """Gravel or crushed stone in three sizes, the largest first, brighter or darker than the paste."""
+    def add_packed_aggregate(self, largest: float) -> None:
+        """Bright stones that nearly touch, with sand between them."""
+        rng, paste = self.rng, self.grey.copy()
+        lift = rng.uniform(0.2, 0.8)
+        self.add_aggregate(log_uniform(rng, 3.5, max(largest / 3, 12)), 1 + lift * rng.uniform(0.5, 1))
+        depth, shade = packed_stones(rng, paste.shape, self.sizes, max(0.7 * largest, 12))
+        # Sand cannot pack against a wall, which leaves a dark seam of paste around each stone.
+        self.grey -= (self.grey - paste) * np.clip(1.2 + depth / rng.uniform(0.5, 6), 0, 1)
+        stones = 1 + lift * (1 + rng.uniform(0.1, 0.4) * shade) + rng.uniform(0, 0.8) * (paste - 1)
+        self.grey += (stones - self.grey) * np.clip(depth + 0.5, 0, 1)
+        self.taken[:] = depth > 0
+
+    def add_aggregate(self, largest: float, mean: float) -> None:
+        """Gravel or crushed stone in three sizes, the largest first, with grey values around `mean`."""
         rng = self.rng
-        mean, scatter = 1 + rng.uniform(-0.2, 0.35), rng.uniform(0.02, 0.14)
+        scatter = rng.uniform(0.02, 0.14)
         roundness, darkening = rng.uniform(0.55, 0.95), rng.uniform(0, 0.12) * (rng.random() < 0.5)
         amount = rng.uniform(0.05, 0.6) if rng.random() < 0.2 else rng.uniform(0.8, 2)
         for radius in largest / 2 / 2.4 ** np.arange(3):

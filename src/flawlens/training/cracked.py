@@ -8,14 +8,13 @@ import numpy as np
 
 from flawlens.console import progress_bar
 from flawlens.errors import UsageError
+from flawlens.filters.resampling import enlarged, reduced, scaled, subdivisions
 from flawlens.filters.specimen import Specimen, find_specimen
 from flawlens.inference.normalisation import CT_RANGE, Standardiser
-from flawlens.inference.volumes_resampling import enlarged, reduced, scaled, subdivisions
 from flawlens.scan import Scan, pixel_hash
 from flawlens.settings import check
 from flawlens.simulation.background import Background, in_specimen
 from flawlens.simulation.concrete import Mix, concrete
-from flawlens.simulation.crowding import crowded
 from flawlens.simulation.ct import cracked
 from flawlens.simulation.ct_settings import Settings, obstacle
 from flawlens.simulation.windows import somewhere_in
@@ -27,7 +26,6 @@ SIDES = {2: 192, 3: 64}
 CUTS = 2
 """Examples cut from one background, whose side is 1.5 times theirs."""
 SOUND_SHARE = 0.25
-CROWDED_SHARE = 0.6
 ELONGATED_SHARE = 0.3
 REDUCTIONS = (1, 1, 1, 1, 2, 4)
 """The coarser levels of the pyramid show the material too, so the network must know it at those scales."""
@@ -81,8 +79,7 @@ def _fainter(settings: Settings, background: Background) -> Settings:
 
 def _concrete(axes: int, side: int, mix: Mix, rng: np.random.Generator) -> tuple[Background, tuple[float, ...]]:
     voxel = (rng.uniform(1, 1.75) if rng.random() < ELONGATED_SHARE else 1.0, *[1.0] * (axes - 1))
-    background = concrete(rng, (side,) * axes, mix, voxel)
-    return crowded(rng, background) if rng.random() < CROWDED_SHARE else background, voxel
+    return concrete(rng, (side,) * axes, mix, voxel), voxel
 
 
 def _piece(
@@ -96,7 +93,7 @@ def _piece(
         if (inside := specimen.inside(window)).mean() > 0.3:
             break
     air = specimen.levels.air
-    pixels = np.nan_to_num(np.asarray(scan.pixels[window]), nan=air, posinf=air, neginf=air)
+    pixels = np.nan_to_num(np.asarray(specimen.flattened(scan.pixels)[window]), nan=air, posinf=air, neginf=air)
     pixels, inside = (reduced(part, (factor,) * axes) for part in (pixels, inside))
     parts = subdivisions(scan.spacing, axes)
     window = scaled(tuple(slice(0, n) for n in pixels.shape), parts)

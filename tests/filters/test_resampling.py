@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from flawlens.blocks import blocks
-from flawlens.inference.volumes_resampling import enlarged, reduced, scaled, subdivisions
+from flawlens.filters.resampling import enlarged, reduced, scaled, subdivisions
 
 triples = st.tuples(*[st.integers(1, 4)] * 3)
 
