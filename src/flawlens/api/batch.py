@@ -1,6 +1,5 @@
 """The path that `inspect` and `evaluate` share: scans side by side when they are small, in blocks when large."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +24,6 @@ from flawlens.report.inspection import InspectionReport
 from flawlens.report.page import REPORT_FILE
 from flawlens.report.parts import part_rows
 from flawlens.report.records import ImageResult, Record, Results
-from flawlens.scan import Scan
 from flawlens.version import __version__
 
 if TYPE_CHECKING:
@@ -66,16 +64,7 @@ class Batch:
             images = self._collect(None, None, lambda outcome: records.append(outcome.record))
             parts = part_rows(images, rules)
             return Results(images, parts, None, None, self.assess(images, parts), records)
-        about = {
-            "product_version": __version__,
-            "model": model.name,
-            "model_hash": model.hash,
-            "task": model.card.task,
-            "runtime": model.runtime,
-            "classes": model.classes,
-            "settings": self.settings | {"thresholds": thresholds},
-            "rules": rules,
-        }
+        about = describe_setup(model, self.settings, thresholds, rules)
         output = Path(output)
         with resumable(output, [about, asdict(self.extras), self.report]) as space:
             images, parts, scores = self._write(space, about, thresholds)
@@ -132,6 +121,20 @@ class Batch:
         return images
 
 
+def describe_setup(model: Model, settings: Record, thresholds: Sequence[float], rules: Record | None) -> Record:
+    """The head of results.json."""
+    return {
+        "product_version": __version__,
+        "model": model.name,
+        "model_hash": model.hash,
+        "task": model.card.task,
+        "runtime": model.runtime,
+        "classes": model.classes,
+        "settings": settings | {"thresholds": thresholds},
+        "rules": rules,
+    }
+
+
 def _here(inspector: Inspector, tasks: Sequence[Task], engine: Engine) -> Generator[Outcome, None, None]:
     """In the order of the tasks. This thread reads, while one worker runs the network and the others measure."""
     share = Engine(engine.memory // WORKERS, threads=1)
@@ -141,17 +144,12 @@ def _here(inspector: Inspector, tasks: Sequence[Task], engine: Engine) -> Genera
         while len(pending) > most_pending:
             yield pending.popleft()()
 
-    def is_small(scan: Scan) -> bool:
-        network = math.prod(scan.grid) * inspector.model.card.geometry.bytes_per_pixel
-        fits = inspector.is_resident(scan, share) and inspector.resident_bytes(scan) + network <= share.memory
-        return len(scan.grid) == 2 and fits
-
     with ThreadPoolExecutor(WORKERS) as workers:
         for task in tasks:
             scan = inspector.read(task[0], engine)
             if isinstance(scan, Outcome):
                 pending.append(partial(replace, scan))
-            elif is_small(scan):
+            elif inspector.is_small(scan, share):
                 pending.append(workers.submit(inspector.inspect, *task, scan, share).result)
             else:
                 yield from finished(0)

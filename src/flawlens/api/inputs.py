@@ -14,6 +14,7 @@ from flawlens.errors import ImageError, UsageError
 from flawlens.evaluation.comparison import Comparison
 from flawlens.findings import Inspection
 from flawlens.formats.discovery import find_images
+from flawlens.report.ledger import RECORD_FILE
 from flawlens.report.records import RESULTS_FILE
 from flawlens.scan import Scan
 
@@ -76,7 +77,7 @@ def _missing(name: str, part: str) -> Scan:
 def _images_in(folder: Path) -> list[Path]:
     found = find_images(folder)
     below = {parent for image in found for parent in image.relative_to(folder).parents[:-1]}
-    left_out = {parent: contents for parent in sorted(below) if (contents := _other_contents(folder / parent))}
+    left_out = {parent: contents for parent in sorted(below) if (contents := other_contents(folder / parent))}
     for parent, contents in left_out.items():
         say(f"Leaving out {folder / parent}: it holds {contents}.")
     images = [image for image in found if left_out.keys().isdisjoint(image.relative_to(folder).parents)]
@@ -85,9 +86,9 @@ def _images_in(folder: Path) -> list[Path]:
     return images
 
 
-def _other_contents(folder: Path) -> str | None:
+def other_contents(folder: Path) -> str | None:
     """What a sub-folder holds, when its pictures are no specimens."""
-    if (folder / RESULTS_FILE).is_file() and (folder / "findings.csv").is_file():
+    if any((folder / name).is_file() for name in (RESULTS_FILE, RECORD_FILE)) and (folder / "findings.csv").is_file():
         return "earlier results"
     if folder.name.lower() == "masks" and any(beside.name.lower() == "images" for beside in folder.parent.iterdir()):
         return "the masks of a data set"
@@ -114,21 +115,21 @@ def _parts_in(folder: Path) -> dict[str, str]:
 def output_stems(file_names: Sequence[str]) -> list[str]:
     """Each name without its suffix; where that would clash on any disk, with its suffix, and then with a number."""
     plain = [name.removesuffix(PurePosixPath(name).suffix) for name in file_names]
-    uses = Counter(map(_on_disk, plain))
+    uses = Counter(map(on_disk, plain))
     taken = {key for key, count in uses.items() if count == 1}
     copies: Counter[str] = Counter()
     stems = []
     for name, stem in zip(file_names, plain, strict=True):
-        if uses[_on_disk(stem)] > 1:
+        if uses[on_disk(stem)] > 1:
             stem = name
-            while _on_disk(stem) in taken:
+            while on_disk(stem) in taken:
                 copies[name] += 1
                 stem = f"{name}-{copies[name] + 1}"
-            taken.add(_on_disk(stem))
+            taken.add(on_disk(stem))
         stems.append(stem)
     return stems
 
 
-def _on_disk(name: str) -> str:
+def on_disk(name: str) -> str:
     """Windows and macOS ignore letter case, and macOS also how an umlaut is composed."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -45,7 +45,11 @@ class Outcome:
     desk: Desk | None = None
     inspection: Inspection | None = None
     score: Score | None = None
-    is_misuse: bool = False
+    cause: type[Exception] | None = None
+
+    @property
+    def is_misuse(self) -> bool:
+        return self.cause is not None and issubclass(self.cause, UsageError)
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,12 @@ class Inspector:
     def is_resident(self, scan: Scan, engine: Engine) -> bool:
         return math.prod(scan.grid) <= MOST_RESIDENT_PIXELS and self.resident_bytes(scan) <= engine.largest_block / 3
 
+    def is_small(self, scan: Scan, share: Engine) -> bool:
+        """Whether the scan can be inspected beside others, in its `share` of the memory."""
+        network = math.prod(scan.grid) * self.model.card.geometry.bytes_per_pixel
+        fits = self.is_resident(scan, share) and self.resident_bytes(scan) + network <= share.memory
+        return len(scan.grid) == 2 and fits
+
     def inspect(self, job: Job, stem: str, desk: Desk | None, scan: Scan, engine: Engine) -> Outcome:
         """Whatever is wrong with this one scan ends up in its record. What would stop every scan is raised."""
         try:
@@ -92,7 +102,7 @@ class Inspector:
     def _inspect(self, job: Job, stem: str, desk: Desk | None, scan: Scan, engine: Engine) -> Outcome:
         self.writer.require_fit(scan)
         scan, engine = self._opened(job, desk, scan, engine)
-        hashes: Record = {"file_hash": _file_hash(scan.source), "pixel_hash": identify(scan, engine)}
+        hashes: Record = {"file_hash": _modest_file_hash(scan.source), "pixel_hash": identify(scan, engine)}
         identity = digest([_identity(job), hashes, scan.spacing, scan.bits, scan.databar_rows, scan.notes])
         if desk and (done := desk.recall(identity)):
             return Outcome(*done, desk)  # type: ignore[call-arg]
@@ -101,6 +111,8 @@ class Inspector:
 
         inspection = self.model.inspect(scan, threshold=self.threshold, engine=engine)
         record: Record = _identity(job) | describe_inspection(scan, inspection, self.model.classes, engine) | hashes
+        record["source"] = printable(str(scan.source.resolve())) if scan.source else None
+        record["doubts"] = inspection.doubts
         comparison = job.compare(scan, inspection) if job.compare else None
         if comparison:
             record["totals"] |= comparison.totals
@@ -132,7 +144,7 @@ class Inspector:
 
 
 def _identity(job: Job) -> Record:
-    return {"image": _printable(job.name), "part": job.part}
+    return {"image": printable(job.name), "part": job.part}
 
 
 def _failed(job: Job, error: Exception) -> Outcome:
@@ -142,16 +154,18 @@ def _failed(job: Job, error: Exception) -> Outcome:
         message = f"{job.name} needs more memory than this PC has free. Close other programs, or give a lower --memory."
     else:
         message = f"{job.name} could not be inspected ({type(error).__name__}: {error})."
-    return Outcome(_identity(job) | describe_failure(_printable(message)), is_misuse=isinstance(error, UsageError))
+    return Outcome(_identity(job) | describe_failure(printable(message)), cause=type(error))
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A file name that is not valid Unicode would otherwise break every table it is written to."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def _file_hash(path: Path | None) -> str | None:
-    if path is None or not path.is_file() or path.stat().st_size > LARGEST_HASHED_FILE:
-        return None
+def _modest_file_hash(path: Path | None) -> str | None:
+    return file_hash(path) if path and path.is_file() and path.stat().st_size <= LARGEST_HASHED_FILE else None
+
+
+def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

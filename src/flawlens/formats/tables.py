@@ -27,6 +27,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,'\N{RIGHT SINGLE QUOTATION MARK} ])\d{3}((?P=mark)\d{3})*")
 
 Column = str | tuple[str, ...]
+Cells = Mapping[str, Any] | Sequence[Any]
 
 
 class Row(dict[str, str]):
@@ -91,25 +92,35 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def write_table(path: str | Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any] | Sequence[Any]]) -> None:
+def write_table(path: str | Path, columns: Sequence[str], rows: Iterable[Cells]) -> None:
     """Write a CSV file in which no text can become a formula. None and NaN are empty cells."""
+    Path(path).write_bytes(b"")
+    _append_lines(Path(path), chain([[_inert(column, "'") for column in columns]], _lines(columns, rows)))
+
+
+def extend_table(path: Path, columns: Sequence[str], rows: Iterable[Cells]) -> None:
+    """Add rows to what `write_table` wrote with the same columns."""
+    _append_lines(path, _lines(columns, rows))
+
+
+def _lines(columns: Sequence[str], rows: Iterable[Cells]) -> Iterator[list[Any]]:
     guards = ["./" if column == "image" else "'" for column in columns]
-    listed = (map(row.get, columns) if isinstance(row, Mapping) else row for row in rows)
-    lines = chain(
-        [[_inert(column, "'") for column in columns]],
-        (
-            [c if type(c) in _NUMBERS and c == c else _inert(c, guard) for c, guard in zip(cells, guards, strict=True)]
-            for cells in listed
-        ),
-    )
-    path, is_ascii = Path(path), True
-    with path.open("wb") as file:
+    for row in rows:
+        cells = map(row.get, columns) if isinstance(row, Mapping) else row
+        yield [c if type(c) in _NUMBERS and c == c else _inert(c, to) for c, to in zip(cells, guards, strict=True)]
+
+
+def _append_lines(path: Path, lines: Iterator[list[Any]]) -> None:
+    is_ascii = True
+    with path.open("a+b") as file:
         while some := list(islice(lines, _ROWS_AT_ONCE)):
             csv.writer(buffer := io.StringIO()).writerows(some)
             is_ascii &= (text := buffer.getvalue()).isascii()
             file.write(text.encode(errors="backslashreplace"))
+        file.seek(0)
+        is_marked = file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
     # Excel needs the byte order mark to show umlauts; plain ASCII spares scripts from it.
-    if not is_ascii:
+    if not (is_ascii or is_marked):
         marked = path.with_name(f".{path.name}.unfinished")
         with path.open("rb") as plain, marked.open("wb") as file:
             file.write(codecs.BOM_UTF8)

@@ -1,0 +1,55 @@
+"""images.csv and findings.csv that keep up with a record."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+
+from flawlens.formats.tables import extend_table, write_table
+from flawlens.report.folder import FINDING_COLUMNS, IMAGE_COLUMNS
+from flawlens.report.ledger import Ledger
+from flawlens.report.records import Record
+
+ENTRY_COLUMNS = (*IMAGE_COLUMNS, "rule", "number", "time", "drift", "mask")
+
+
+class LedgerTables:
+    """New rows are appended. A table is written anew only when it needs a further column, or is not as it was left."""
+
+    def __init__(self, ledger: Ledger, folder: Path) -> None:
+        self._ledger, self._folder = ledger, folder
+
+    def update(self) -> None:
+        # On Windows a table that is open in a spreadsheet is locked. It catches up when it is closed.
+        with suppress(PermissionError):
+            self._update("images.csv", ENTRY_COLUMNS, _image_rows)
+        with suppress(PermissionError):
+            self._update("findings.csv", (*FINDING_COLUMNS, "number"), self._finding_rows)
+
+    def _update(self, name: str, first_columns: Iterable[str], rows_of: Callable[[Record], list[Record]]) -> None:
+        path, last = self._folder / name, self._ledger.last_number()
+        left = self._ledger.mark(name) or {"number": 0, "columns": list(first_columns), "size": None}
+        is_as_left = path.is_file() and path.stat().st_size == left["size"]
+        if is_as_left and left["number"] == last:
+            return
+
+        def rows(after: int) -> Iterator[Record]:
+            entries = takewhile(lambda entry: entry["number"] <= last, self._ledger.entries(after))
+            return (row for entry in entries for row in rows_of(entry))
+
+        columns = list(dict.fromkeys(left["columns"]) | {key: None for row in rows(left["number"]) for key in row})
+        if is_as_left and columns == left["columns"]:
+            extend_table(path, columns, rows(left["number"]))
+        else:
+            write_table(unfinished := path.with_name(f".{name}"), columns, rows(0))
+            unfinished.replace(path)
+        self._ledger.set_mark(name, {"number": last, "columns": columns, "size": path.stat().st_size})
+
+    def _finding_rows(self, entry: Record) -> list[Record]:
+        return [
+            {"image": entry["image"], "number": entry["number"]} | row for row in self._ledger.findings(entry["number"])
+        ]
+
+
+def _image_rows(entry: Record) -> list[Record]:
+    return [{key: entry.get(key) for key in ENTRY_COLUMNS} | entry["totals"]]
