@@ -32,7 +32,7 @@ WIDEST_TOLERANCE = 100
 
 def evaluate(
     model: str | Path | Model,
-    data: str | Path | Sequence[tuple[np.ndarray, np.ndarray]],
+    data: str | Path | Dataset | Sequence[tuple[np.ndarray, np.ndarray]],
     output: str | Path | None = None,
     *,
     listing: str | Path | None = None,
@@ -58,8 +58,8 @@ def evaluate(
     read = partial(formats.read, spacing=spacing, magnification=magnification)
     source = str(data) if isinstance(data, str | Path) else "the arrays"
     cell = model.card.plan.get("cell")
-    readings = f"{labels or ''}, fill-boxes" if cell else labels
-    dataset = _open(partial(open_dataset, data, listing=listing, labels=readings, read=read), model, source)
+    opener = partial(open_dataset, data, listing=listing, read=read)
+    dataset = data if isinstance(data, Dataset) else labelled_for(model, opener, labels, source)
     for note in dataset.notes:
         say(note)
 
@@ -84,7 +84,9 @@ def evaluate(
     return Batch(model, jobs, settings, threshold, report=report, judge=judge, assess=assess).run(output)
 
 
-def _open(opener: Callable[..., Dataset], model: Model, source: str) -> Dataset:
+def labelled_for(model: Model, opener: Callable[..., Dataset], labels: str | None, source: str) -> Dataset:
+    """The data with its classes numbered as the model's are."""
+    opener = partial(opener, labels=f"{labels or ''}, fill-boxes" if "cell" in model.card.plan else labels)
     task, legend = model.card.task, model.card.legend or None
     if task in tasks.IMAGE_TASKS:
         return tasks.module("datasets", task).for_scoring(opener, model.classes, legend)

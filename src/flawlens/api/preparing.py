@@ -25,7 +25,7 @@ from flawlens.training.plan import CELL_METHODS, METHODS, Settings
 if TYPE_CHECKING:
     from flawlens.training.planning import Job
 
-Data = str | Path | Sequence[tuple[np.ndarray, np.ndarray]]
+Data = str | Path | Dataset | Sequence[tuple[np.ndarray, np.ndarray]]
 
 
 @contextmanager

@@ -39,7 +39,7 @@ class Survey:
 
 
 def open_dataset(
-    data: Data,
+    data: Data | Dataset,
     *,
     listing: str | Path | None = None,
     labels: str | None = None,
@@ -69,6 +69,8 @@ def open_dataset(
     UsageError
         For the first problem that makes the data unusable. An unreadable image raises only when it is read.
     """
+    if isinstance(data, Dataset):
+        return data
     if isinstance(data, str | Path) and listing is None and _is_volume(path := Path(data), read):
         return Dataset([Sample(path.name, path, path.name, partial(read, path))], (BACKGROUND,), "none")
     problems = Problems()

@@ -138,15 +138,15 @@ def caveats(summary: Mapping[str, Any]) -> list[str]:
 def describe(summary: Mapping[str, Any]) -> str:
     """A summary as text for the terminal."""
     rows = [["", *summary["classes"]], *([label, *cells] for label, cells in score_table(summary).items())]
-    table = _aligned(rows)
+    table = aligned(rows)
     if isinstance(confusion := summary.get("confusion"), Mapping):
         called = next(iter(confusion.values()))
         counts = ([truth, *map(str, row.values())] for truth, row in confusion.items())
-        table += ["", *_aligned([["Labelled \\ called", *called], *counts]), ""]
+        table += ["", *aligned([["Labelled \\ called", *called], *counts]), ""]
     main = ", ".join(f"{name} {value}" for name, value in headline(summary).items())
     return "\n".join([main, *table, *caveats(summary)])
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
+def aligned(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
