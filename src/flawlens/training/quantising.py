@@ -66,7 +66,7 @@ class Quantiser:
         return graph.serialised()
 
     def _is_between_convolutions(self, node: NodeProto) -> bool:
-        """Such a rectifier lets each channel fill the byte, by a gain in the weights before it, undone in those after."""
+        """Then each channel can fill the byte, by a gain in the weights before that is undone in those after."""
         graph = self.graph
         rectifies = node.op_type == "Relu" or (node.op_type == "Clip" and graph.constants.get(node.input[1]) == 0)
         if not rectifies or node.input[0] not in self.convolutions or len(graph.readers[node.input[0]]) > 1:

@@ -1,0 +1,79 @@
+"""The images that an export learns from, and the others on which it is checked."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from flawlens.api.evaluate import labelled_for
+from flawlens.datasets import Box, Dataset, Sample
+from flawlens.datasets.dataset import Truth
+from flawlens.datasets.duplicates import with_duplicates_grouped
+from flawlens.errors import UsageError
+from flawlens.inference.model import Model
+
+CALIBRATION_IMAGES = 32
+"""Ranges hardly grow beyond so many, and the other images serve the check better."""
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    dataset: Dataset
+    source: str
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.dataset.kind != "none"
+
+    def only(self, samples: list[Sample]) -> "Opened":
+        return replace(self, dataset=replace(self.dataset, samples=samples, notes=[]))
+
+
+def open_for(model: Model, opener: Callable[..., Dataset], labels: str | None, source: str) -> Opened:
+    try:
+        return Opened(labelled_for(model, opener, labels, source), source)
+    except UsageError:
+        if (dataset := opener(labels=labels)).kind != "none":
+            raise
+        return Opened(dataset, source)
+
+
+def divided(data: Opened, *, for_training: bool) -> tuple[Opened, Opened]:
+    """What to learn from and what to check on. Parts are dealt out in turn, so both sides get some of every folder.
+
+    A single part is given for both.
+    """
+    samples = (with_duplicates_grouped(data.dataset) if for_training else data.dataset).samples
+    groups = list(dict.fromkeys(sample.group for sample in samples))
+    if len(groups) == 1 and for_training:
+        raise UsageError(
+            f"{data.source} shows a single part, and an export is not checked on what it was fine-tuned on. "
+            "Give other labelled images with --validation."
+        )
+    if len(groups) == 1:
+        return data, data
+    apart = min(max(2, math.ceil(len(samples) / CALIBRATION_IMAGES)), len(groups))
+    learnt = set(groups) - set(groups[1::3]) if for_training else set(groups[::apart])
+    return data.only([s for s in samples if s.group in learnt]), data.only(
+        [s for s in samples if s.group not in learnt]
+    )
+
+
+def for_calibration(data: Opened) -> list[Sample]:
+    return data.dataset.samples[:: math.ceil(len(data.dataset.samples) / CALIBRATION_IMAGES)]
+
+
+def labelled_by(model: Model, dataset: Dataset) -> Dataset:
+    """With the model's own results for labels."""
+
+    def mask(sample: Sample) -> Truth:
+        return np.asarray(model.inspect(sample.read()).mask), None
+
+    def boxes(sample: Sample) -> tuple[Box, ...]:
+        return tuple(Box(box.class_number, box.start, box.stop) for box in model.inspect(sample.read()).findings)
+
+    if model.card.task == "detect":
+        return Dataset([replace(each, boxes=boxes(each)) for each in dataset.samples], model.classes, "boxes")
+    return Dataset([replace(each, mask_reader=partial(mask, each)) for each in dataset.samples], model.classes, "masks")

@@ -1,0 +1,64 @@
+"""The ways of making a model smaller, each from a model to new files for its folder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from flawlens.api.batch import Batch
+from flawlens.api.export_data import Opened, for_calibration
+from flawlens.api.export_trial import watched
+from flawlens.api.inputs import Job
+from flawlens.api.preparing import planner
+from flawlens.console import say
+from flawlens.datasets.problems import counted
+from flawlens.errors import UsageError
+from flawlens.inference import runtimes
+from flawlens.inference.card import GRAPH_FILE, REFERENCE_FILE, ModelCard
+from flawlens.inference.model import Model, read_verified
+
+
+def fine_tuned(
+    model: Model, data: Opened, scratch: Path, *, prune: float | None, binary: bool, steps: int
+) -> tuple[ModelCard, dict[str, bytes]]:
+    """By the plan that trained the model. It goes on taking and doubting the same images, whatever `data` holds."""
+    from flawlens.training.slimming import slimmed
+
+    settings = model.card.plan | {"steps": steps, "folds": 1, "ensemble": False, "patience": None, "label_share": 1}
+    say(f"Fine-tuning for {steps} steps on {counted(len(data.dataset.samples), 'image')}.")
+    unused = dict.fromkeys(("listing", "labels", "spacing", "weights"))
+    with planner(data.dataset, scratch / "model", settings, from_model=model, **unused) as plan_job:
+        job = plan_job(settings)
+        card = model.card.model_copy(update={"data_hashes": job.card.data_hashes})
+        trained = slimmed(replace(job, card=card), prune=prune, binary=binary, checkpoints=scratch / "checkpoints")
+    return trained.card, trained.files
+
+
+def quantised(model: Model, data: Opened, block: np.ndarray, scratch: Path) -> dict[str, bytes]:
+    """Every runtime must give the same output for the result, on the reference input and on the real `block`."""
+    from flawlens.training.quantising import Quantiser
+    from flawlens.training.ranges import RangeMeter
+
+    content = read_verified(model.folder, model.card, GRAPH_FILE)
+    quantiser = Quantiser(content)
+    if quantiser.unlearnt.issuperset(quantiser.tensors):
+        raise UsageError("This network has no convolutions beyond its first, so int8 gains nothing. Leave out --int8.")
+    meter = RangeMeter(content, quantiser.tensors, runtimes.RUNTIMES[model.runtime], axes=model.card.geometry.axes)
+    jobs = [Job(sample.name, sample.name, sample.read, sample.path) for sample in for_calibration(data)]
+    say(f"Calibrating on {counted(len(jobs), 'image')}.")
+    results = Batch(watched(model, meter.show), jobs, {}, report=False).run(scratch / "calibration")
+    if len(results.errors) == len(jobs):
+        raise UsageError(f"No image of {data.source} can be used for calibration. The first: {results.errors[0].error}")
+    graph = quantiser.quantised(meter.ranges())
+    runtimes.release_memory()
+
+    image = safetensors.numpy.load(read_verified(model.folder, model.card, REFERENCE_FILE))["image"]
+    predictors = (start(graph) for start in runtimes.CPU_RUNTIMES.values())
+    first, second = ([predictor(image), predictor(block)] for predictor in predictors)
+    if not (difference := max(map(runtimes.deviation, first, second))) <= runtimes.TOLERANCE:
+        raise UsageError(
+            f"In int8, {' and '.join(runtimes.CPU_RUNTIMES)} differ by {difference:.2g} for this network, so its "
+            "verdicts would depend on the PC. Leave out --int8."
+        )
+    return {GRAPH_FILE: graph, REFERENCE_FILE: safetensors.numpy.save({"image": image, "output": first[0]})}
