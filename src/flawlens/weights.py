@@ -8,15 +8,18 @@ from flawlens.console import say
 from flawlens.errors import UsageError
 
 MOBILENET = "mobilenetv2_100.ra_in1k"
-ENCODERS = {"pyramid": MOBILENET, "patch-cnn": MOBILENET, "uxception": "legacy_xception.tf_in1k"}
+ENCODERS = {"pyramid": MOBILENET, "patch-cnn": MOBILENET, "patches": MOBILENET, "uxception": "legacy_xception.tf_in1k"}
 """The timm model on which each method that has a pretrained encoder is built."""
+
+DINO = "dinov2_small"
+"""What classifiers are built on."""
 
 COCO = "retinanet_resnet50_coco"
 RESNETS = {"resnet50": COCO, "resnet18": "resnet18.a1_in1k"}
 """The weights behind each backbone of `retinanet`."""
 
 # RetinaNet's own COCO checkpoint is published as a pickle only. DETR's ResNet-50 was trained on COCO too.
-REPOSITORIES = {COCO: "facebook/detr-resnet-50"}
+REPOSITORIES = {COCO: "facebook/detr-resnet-50", DINO: "facebook/dinov2-small"}
 
 
 def file_in(folder: Path, name: str) -> Path:

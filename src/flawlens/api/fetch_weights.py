@@ -6,16 +6,17 @@ from pathlib import Path
 
 from flawlens.errors import UsageError
 from flawlens.outputs import new_folder
-from flawlens.weights import ENCODERS, RESNETS, file_in, find_weights
+from flawlens.weights import DINO, ENCODERS, RESNETS, file_in, find_weights
 
 NAMES = {method: [name] for method, name in ENCODERS.items()} | {"retinanet": list(RESNETS.values())}
+NAMES |= {"tuned": [DINO], "frozen": [DINO]}
 
 
 def fetch_weights(output: str | Path | None = None, *, methods: Sequence[str] = ("pyramid",)) -> list[Path]:
     """Download the pretrained weights of `methods` into this PC's cache, and copy them to `output` if it is given."""
     if unknown := [method for method in methods if method not in NAMES]:
         raise UsageError(f"{unknown[0]!r} has no pretrained weights. Choose from: {', '.join(NAMES)}.")
-    names = [name for method in methods for name in NAMES[method]]
+    names = list(dict.fromkeys(name for method in methods for name in NAMES[method]))
     if output is None:
         return [find_weights(name) for name in names]
     with new_folder(Path(output)) as folder:

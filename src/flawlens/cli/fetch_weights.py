@@ -12,7 +12,9 @@ def command(
     ] = None,
     method: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="pyramid (the default), uxception or retinanet. May be repeated."),
+        typer.Option(
+            metavar="NAME", help="pyramid (the default), uxception, retinanet, or tuned to classify. May be repeated."
+        ),
     ] = None,
 ) -> None:
     """Download pretrained weights, to train offline later."""

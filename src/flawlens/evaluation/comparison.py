@@ -22,11 +22,15 @@ if TYPE_CHECKING:
 
 
 class ImageCall(NamedTuple):
-    """What was made of a whole image of the class `truth`. `sound` is None where no class is the good one."""
+    """What was made of a whole image of the class `truth`. `sound` is None where no class is the good one.
+
+    `pixels` counts the sound and the flawed pixels (rows) at each level of the map, where there is a mask.
+    """
 
     truth: str
     sound: bool | None
     overall: Overall
+    pixels: np.ndarray | None = None
 
 
 Score = ImageScore | BoxScore | ImageCall

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from flawlens.blocks import Block, Window, window_shape
+from flawlens.blocks import Block, Window, is_blank, window_shape
 from flawlens.errors import ImageError
 from flawlens.inference.card import Geometry
 from flawlens.inference.engine import Engine
@@ -62,6 +62,15 @@ def predict(
         most_pixels=BLOCK_PIXELS,
     )
     return Prediction(probabilities, scan.spacing, standardise.doubts)
+
+
+def highest(maps: Pixels, engine: Engine) -> float:
+    """The highest probability in any of the maps, from 0 to 1."""
+
+    def peak(block: Block) -> int:
+        return 0 if is_blank(maps, block.core) else int(maps[:, *block.core].max())
+
+    return max(engine.gather("highest score", peak, maps.shape[1:], bytes_per_pixel=2 * maps.shape[0])) / 255
 
 
 def require_image(scan: Scan) -> None:

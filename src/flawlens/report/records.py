@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from flawlens.blocks import Block, is_blank
+from flawlens.blocks import Block
 from flawlens.evaluation.comparison import Score
 from flawlens.findings import Inspection, Overall
 from flawlens.inference.engine import Engine
+from flawlens.inference.prediction import highest
 from flawlens.report.rows import FindingRows, tidy
 from flawlens.scan import Scan
 
@@ -160,11 +161,7 @@ def _covered(inspection: Inspection, class_count: int, engine: Engine) -> np.nda
 def _highest_score(inspection: Inspection, engine: Engine) -> float:
     if (maps := inspection.probabilities) is None:
         return max((box.score for box in inspection.candidates), default=0)
-
-    def peak(block: Block) -> int:
-        return 0 if is_blank(maps, block.core) else int(maps[:, *block.core].max())
-
-    return max(engine.gather("highest score", peak, maps.shape[1:], bytes_per_pixel=2 * maps.shape[0])) / 255
+    return highest(maps, engine)
 
 
 def describe_failure(message: str) -> Record:

@@ -101,6 +101,7 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     cell: Annotated[int, Field(ge=4, le=64)] = 18
 
     good: str | None = None
+    zoom: Annotated[float, Field(ge=0.02, le=8)] | None = None
     false_alarms: Probability = 0.05
 
     optimizer: Literal["muon", "adam", "sgd"] = "muon"
@@ -137,8 +138,8 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 IMAGE_SETTINGS = {
-    "classify": ("pretrained", "normalise", "good", "steps"),
-    "anomaly": ("pretrained", "normalise", "good", "false_alarms"),
+    "classify": ("pretrained", "normalise", "good", "zoom", "threshold", "steps"),
+    "anomaly": ("pretrained", "normalise", "good", "false_alarms", "steps"),
 }
 """The settings that have an effect in each task of whole images."""
 
@@ -159,7 +160,7 @@ CONDITIONS: dict[str, Callable[[Plan], bool]] = {
     **dict.fromkeys(("concrete_share", "faint_share"), lambda p: (p.simulate, p.normalise) == ("cracks", "air")),
     "scale": lambda plan: not plan.input_size if plan.task == "detect" else plan.method == "pyramid",
     "dropout": lambda plan: plan.method not in ("retinanet", "riesz"),
-    **dict.fromkeys(("good", "false_alarms"), lambda plan: False),
+    **dict.fromkeys(("good", "false_alarms", "zoom"), lambda plan: False),
     "final_share": lambda plan: plan.folds == 1,
 }
 """When each setting that does not always apply has an effect, in segmentation and detection."""

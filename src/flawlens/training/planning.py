@@ -13,7 +13,7 @@ from flawlens.datasets.splits import Fold, Piece, split
 from flawlens.errors import UsageError
 from flawlens.inference.builtin import CT_CRACKS
 from flawlens.inference.card import ModelCard, read_card
-from flawlens.inference.likeness import learn_likeness
+from flawlens.inference.likeness import Likeness, learn_likeness
 from flawlens.inference.normalisation import BY_AIR, Normalisation
 from flawlens.networks.layers import Network, Segmenter
 from flawlens.training import cells, detection, segmentation
@@ -93,7 +93,7 @@ def plan_job(
     if base and base.card.geometry.axes != wish.axes:
         raise UsageError(f"{base.folder} takes {base.card.geometry.axes}D data, unlike these. Train without --from.")
     by_air = wish.normalise == "air"
-    likeness = None if by_air else learn_likeness([example.scan for example in examples])
+    likeness = None if by_air else _likeness(examples)
     task = METHOD_TASKS.get(wish.method, TASKS[wish.task])
     classes, hashes = dataset.classes, {example.name: example.hash for example in examples}
     if not labelled:
@@ -167,7 +167,7 @@ def _plan_image_job(
     card = ModelCard(
         **_basics(dataset, plan, network, normalisation),
         classes=classes,
-        likeness=learn_likeness([example.scan for example in examples]),
+        likeness=_likeness(examples),
         spacing_range_mm=_spacing_range(examples),
         thresholds=(plan.threshold or 0.5,) * (len(classes) - 1),
         min_areas=(1,) * (len(classes) - 1),
@@ -186,6 +186,10 @@ def _basics(dataset: Dataset, plan: Plan, network: Network, normalisation: Norma
         "geometry": measure_geometry(network, normalisation.channels),
         "plan": plan.settings(),
     }
+
+
+def _likeness(examples: list[Example]) -> Likeness | None:
+    return learn_likeness([example.scan for example in examples], [example.group for example in examples])
 
 
 def _spacing_range(examples: list[Example]) -> tuple[float, float] | None:
