@@ -97,6 +97,15 @@ def test_a_file_that_stays_damaged_is_an_error(watching, camera):
         assert until(1)[0]["error"].startswith("a.png is damaged")
 
 
+def test_an_error_is_tried_again_only_with_other_options(watching, camera):
+    for name in ("a.png", "b.png"):
+        (camera / name).write_bytes(picture())
+        with watching(magnification=2) as until:
+            assert [(entry["image"], entry["verdict"]) for entry in until(1)] == [(name, "error")]
+    with watching(magnification=2, spacing="1mm") as until:
+        assert [entry["verdict"] for entry in until(2)] == ["measured"] * 2
+
+
 def test_a_folder_may_go_and_come_back(watching, camera, tmp_path):
     (camera / "a.png").write_bytes(picture())
     with watching() as until:

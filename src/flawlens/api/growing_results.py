@@ -13,6 +13,7 @@ from flawlens.api.arrivals import Arrival, Stamp
 from flawlens.api.inputs import on_disk
 from flawlens.api.inspector import Outcome, printable
 from flawlens.api.station import STEM, Station
+from flawlens.api.workspace import digest
 from flawlens.errors import UsageError
 from flawlens.outputs import require_vacant
 from flawlens.report.ledger import RECORD_FILE, Ledger
@@ -28,13 +29,14 @@ class GrowingResults:
     def __init__(self, folder: Path, scratch: Path, ledger: Ledger, station: Station) -> None:
         self.folder, self.scratch, self._ledger, self._station = folder, scratch, ledger, station
         self.update_tables = LedgerTables(ledger, folder).update
+        self._setup = digest([station.about, station.memory])
 
     def has(self, name: str, stamp: Stamp) -> bool:
-        return (last := self._ledger.mark(_key(name))) is not None and last["stamp"] == stamp
+        return (last := self._last(name)) is not None and last["stamp"] == stamp
 
     def is_repeat(self, arrival: Arrival, file_hash: Callable[[], str]) -> bool:
         """Whether the file was only touched or copied again since its last entry. If so, its new stamp is noted."""
-        last = self._ledger.mark(_key(arrival.name))
+        last = self._last(arrival.name)
         if last is None or last["hash"] != file_hash():
             return False
         self._ledger.set_mark(_key(arrival.name), last | {"stamp": arrival.stamp})
@@ -50,8 +52,15 @@ class GrowingResults:
                 record = record | {"findings": read_rows(outcome.desk.rows)}
                 if "mask" in record:
                     record["mask"] = record["mask"].replace(STEM, stem)
-            self._ledger.set_mark(_key(arrival.name), {"stamp": arrival.stamp, "hash": record["file_hash"]})
+            failed_with = self._setup if record["error"] else None
+            done = {"stamp": arrival.stamp, "hash": record["file_hash"], "failed_with": failed_with}
+            self._ledger.set_mark(_key(arrival.name), done)
             return self._station.enter(self._ledger, record)
+
+    def _last(self, name: str) -> Record | None:
+        """An error counts only for the options that gave it, so that correcting them takes the file up again."""
+        last = self._ledger.mark(_key(name))
+        return last if last and last["failed_with"] in (None, self._setup) else None
 
     def _free_stem(self, name: str) -> str:
         """A name that comes again gets a number."""

@@ -1,7 +1,7 @@
 """A model at work on a line, for `serve` and `inspect --watch`: it inspects files as they come, and records each."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from flawlens.api.inputs import Job
 from flawlens.api.inspector import Inspector, Outcome, file_hash, printable
 from flawlens.api.workspace import Desk
 from flawlens.console import say
+from flawlens.errors import UsageError
 from flawlens.formats.registry import BY_SUFFIX
 from flawlens.inference import budget
 from flawlens.inference.engine import Engine
@@ -51,7 +52,7 @@ class Station:
     ) -> None:
         self.model, self.reading, judge = load(model), reading, None
         if reading["spacing"] is not None:
-            parse_spacing(reading["spacing"], self.model.card.geometry.axes)
+            _require_spacing(reading["spacing"])
         if rules is not None:
             from flawlens.api.judging import Judge
 
@@ -61,8 +62,8 @@ class Station:
         described = judge.describe(None) if judge else None
         self.about = describe_setup(self.model, reading, self.model.thresholds(threshold), described)
         self.inspector = Inspector(self.model, threshold, judge, None, FileWriter(self.model.classes, extras))
-        allowed = None if memory is None else budget.parse_memory(memory)
-        self.engine = Engine(budget.block_memory(allowed, budget.library_bytes(self.model.runtime)))
+        self.memory = None if memory is None else budget.parse_memory(memory)
+        self.engine = Engine(budget.block_memory(self.memory, budget.library_bytes(self.model.runtime)))
         self.drift = Drift()
         self._share = Engine(self.engine.memory // WORKERS, threads=1)
         self._queue, self._shares = threading.Lock(), threading.Semaphore(WORKERS)
@@ -99,3 +100,11 @@ class Station:
                 for _ in range(1 if is_small else WORKERS):
                     held.enter_context(self._shares)
             yield self._share if is_small else self.engine
+
+
+def _require_spacing(spacing: str | float | Sequence[float]) -> None:
+    """Whether images or volumes will come is not known yet."""
+    try:
+        parse_spacing(spacing, 2)
+    except UsageError:
+        parse_spacing(spacing, 3)
