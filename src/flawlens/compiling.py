@@ -21,3 +21,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """A part of a kernel's inner loop, which is vectorised only if it calls nothing."""
     return numba.njit(function, error_model="numpy", forceinline=True)
+
+
+def borrowing(function: Callable[..., Any]) -> Any:
+    """As `inlined`, for a part that reads arrays and makes none. Counting references would cost more than its work."""
+    return numba.njit(function, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]

@@ -64,6 +64,7 @@ def simulate(
         if spacing is not None and chosen.spacing:
             raise UsageError(f"{kind} is drawn at {format_spacing(chosen.spacing)} a pixel. Leave --spacing out.")
         asked = asked or chosen.shape
+        spacing = chosen.pixel if spacing is None else spacing
         sizes = chosen.spacing if spacing is None else parse_spacing(spacing, len(asked))
         _refuse_impossible(kind, chosen, settings, asked, sizes)
         images: Iterator[Simulated] = (

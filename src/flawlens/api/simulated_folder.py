@@ -86,7 +86,9 @@ def _write(folder: Path, stem: str, image: Simulated) -> dict[str, Any]:
     write_mask(folder / "masks" / f"{stem}.{'png' if is_image else 'tif'}", image.mask, spacing=image.spacing)
     entry: dict[str, Any] = {"image": name, "shape": image.mask.shape, "spacing_mm": image.spacing}
     if image.background:
-        entry |= {"background": image.background, "start": [side.start for side in image.window]}
+        entry["background"] = image.background
+    if image.window:
+        entry["start"] = [side.start for side in image.window]
     return entry | {"flaw_pixels": int(np.count_nonzero(image.mask))}
 
 

@@ -7,7 +7,7 @@ from flawlens.cli.reading import RawDtypeOption, RawShapeOption, SpacingOption, 
 
 
 def command(
-    kind: Annotated[str, typer.Argument(metavar="KIND", help="What to simulate: cracks, radiograph or glass-edge.")],
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="One of cracks, fibsem, radiograph and glass-edge.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="New folder for images/ and masks/.")],
     count: Annotated[int, typer.Option(metavar="N", help="Number of images.")] = 8,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same images.")] = 0,

@@ -34,6 +34,8 @@ class Simulator:
         Makes an image from nothing, given a random generator, the shape, the settings and the spacing.
     shape, axes, spacing
         The usual shape, the numbers of axes possible, and the pixel size if the model has one.
+    pixel
+        The pixel size in millimetres, if the model needs one and takes any, for when the user gives none.
     impress
         Puts flaws into a user's pixels.
     in_scan
@@ -50,6 +52,7 @@ class Simulator:
     description: str
     axes: tuple[int, ...] = (2,)
     spacing: Spacing | None = None
+    pixel: float | None = None
     settings: type[BaseModel] = NoSettings
     impress: Callable[[np.random.Generator, np.ndarray, Any], Labelled] | None = None
     in_scan: Callable[[Scan, Any], PieceMaker] | None = None
@@ -116,7 +119,25 @@ def _cracks() -> Simulator:
     )
 
 
-SIMULATORS = {"glass-edge": _glass_edge, "radiograph": _radiograph, "cracks": _cracks}
+def _fibsem() -> Simulator:
+    from flawlens.simulation import fibsem, fibsem_settings
+
+    return Simulator(
+        fibsem.stack,
+        fibsem.SHAPE,
+        ("background", "solid"),
+        "FIB-SEM sections through a random porous structure, milled along rising z. Deeper matter shines through the "
+        "pores. The signal comes from Monte Carlo electron transport, unless the settings name the approximate "
+        "renderer. The mask is the solid in the plane of each section.",
+        axes=(2, 3),
+        pixel=fibsem_settings.PIXEL,
+        settings=fibsem_settings.Settings,
+        in_scan=fibsem.like_scan,
+        obstacle=fibsem_settings.obstacle,
+    )
+
+
+SIMULATORS = {"glass-edge": _glass_edge, "radiograph": _radiograph, "cracks": _cracks, "fibsem": _fibsem}
 
 
 def simulator(kind: str) -> Simulator:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from flawlens.datasets.splits import Piece, slabs
 from flawlens.inference.normalisation import Normalisation, Standardiser, standardiser
 from flawlens.training.augmentation import erase, random_offsets, turn_depth, vary_appearance
 from flawlens.training.cutouts import cut_out
+from flawlens.training.edge_weights import edge_weights
 from flawlens.training.examples import Example
 from flawlens.training.plan import Augmentation, Plan
 
@@ -80,7 +82,7 @@ class Sampler:
         )
 
     def batch(self, rng: np.random.Generator, *, augment: bool = True) -> tuple[np.ndarray, ...]:
-        """Images as (n, channels, (z,) y, x), then what the loss needs: here, masks and validity without channels."""
+        """Images as (n, channels, (z,) y, x), then what the loss needs: here, masks and the weights of pixels."""
         strength = self.plan.augmentation if augment else NO_AUGMENTATION
         # Classes take turns, so that each batch holds as many of them as it can.
         turns = rng.permutation(sorted(self.flaws))
@@ -88,7 +90,9 @@ class Sampler:
         places = [
             self.flaws[turns[k % len(turns)]] if k < on_flaws else self.anywhere for k in range(self.plan.batch_size)
         ]
-        crops = [self._crop(place_crop(*own.draw(rng), self.plan.crop, strength, rng), strength, rng) for own in places]
+        # What a thin volume lacks is mirrored in, unless its slices must keep their order.
+        place = partial(place_crop, beyond="symmetric" if self.plan.flip_z else "edge")
+        crops = [self._crop(place(*own.draw(rng), self.plan.crop, strength, rng), strength, rng) for own in places]
         if augment and self.plan.axes == 3:
             crops = [turn_depth(crop, self.plan, rng) for crop in crops]
         images, *targets = (np.stack(part) for part in zip(*crops, strict=True))
@@ -97,7 +101,8 @@ class Sampler:
     def _crop(self, view: "View", strength: Augmentation, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         image, valid = vary_appearance(view.image(), strength, rng), view.valid()
         erase(image, valid, strength, rng)
-        return image, view.warp(view.source.mask[view.window], cv2.INTER_NEAREST), valid
+        mask = view.warp(view.source.mask[view.window], cv2.INTER_NEAREST)
+        return image, mask, valid * edge_weights(mask, self.plan.edge_weight) if self.plan.edge_weight else valid
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +133,14 @@ class View:
         return self.warp(self.source.valid[self.window].view(np.uint8), cv2.INTER_NEAREST).view(bool)
 
 
-def place_crop(source: Source, anchor: np.ndarray, size: int, strength: Augmentation, rng: np.random.Generator) -> View:
+def place_crop(
+    source: Source,
+    anchor: np.ndarray,
+    size: int,
+    strength: Augmentation,
+    rng: np.random.Generator,
+    beyond: Any = "symmetric",
+) -> View:
     window, coordinates = [], []
     offsets = random_offsets(size, strength, rng)
     for place, along, length in zip(anchor[-2:], offsets, source.mask.shape[-2:], strict=True):
@@ -142,7 +154,7 @@ def place_crop(source: Source, anchor: np.ndarray, size: int, strength: Augmenta
         return View(source, tuple(window), *coordinates)
     depth = min(size, len(source.mask))
     first = int(np.clip(anchor[0] - rng.uniform(0.1, 0.9) * size, 0, len(source.mask) - depth))
-    slices = np.pad(np.arange(depth), (0, size - depth), "symmetric")
+    slices = np.pad(np.arange(depth), (0, size - depth), beyond)
     return View(source, (slice(first, first + depth), *window), coordinates[0], coordinates[1], slices)
 
 

@@ -16,6 +16,7 @@ from flawlens.simulation.windows import somewhere_in
 from flawlens.training.cracked import cracked_examples
 from flawlens.training.examples import Example, box_rows
 from flawlens.training.plan import Plan
+from flawlens.training.sections import section_examples
 
 SIDES = {2: 384, 3: 64}
 COUNT_PER_STEP = 2
@@ -64,6 +65,10 @@ def _class_numbers(simulated: Sequence[str], labelled: Sequence[str]) -> np.ndar
 def _impressed(
     examples: Sequence[Example], pieces: Sequence[Piece], numbers: np.ndarray, plan: Plan
 ) -> Iterator[Example]:
+    if plan.simulate == "fibsem":
+        for example in section_examples(examples, pieces, plan, _count(plan)):
+            yield replace(example, mask=numbers.astype(np.uint8)[example.mask])
+        return
     chosen = simulator(str(plan.simulate))
     if chosen.impress is None:
         raise UsageError(

@@ -1,10 +1,12 @@
-"""What a plan starts from when its data are volumes, or CT scans that get simulated cracks."""
+"""What a plan starts from when its data are volumes, CT scans that get simulated cracks, or FIB-SEM sections."""
 
 from collections.abc import Sequence
 
 from flawlens.errors import UsageError
+from flawlens.simulation.structures import MODELS
 from flawlens.training.examples import Example
 from flawlens.training.plan import Settings, merged
+from flawlens.training.sections import diameters_in
 from flawlens.units import elongations
 
 NEARLY_CUBIC = 1.25
@@ -14,16 +16,39 @@ CRACKS: Settings = {
     "validation_share": 0.05,
     "dice": "crop",
     # Wider cracks are left to the pyramid: within one field of view they look like dark grains.
-    "simulation": {"width": (0.8, 13), "contrast": (0.35, 1), "fading": (0, 0.3)},
+    "simulation": {
+        "width": (0.8, 13),
+        "contrast": (0.45, 1),
+        "fading": (0, 0.2),
+        "concrete": {"packed": 0.65, "grain": (10, 160), "noise": (0.01, 0.16)},
+    },
     # The simulator supplies every tilt and size, without the interpolation that would blur the thinnest cracks.
     "augmentation": dict.fromkeys(("rotation", "zoom", "shear", "elastic", "erasing"), 0)
-    | {"brightness": 0.3, "contrast": 0.35, "blur": 0.8, "noise": 0.03},
+    | {"brightness": 0.22, "contrast": 0.2, "blur": 0.8, "noise": 0.03},
 }
 CRACK_LEVELS = (1, 2, 4, 8, 16, 32)
 SMALLEST_CRACK = {2: 30, 3: 500}
 
+MILLED: Settings = {"flip_z": 0, "swap_z": 0}
+"""What lies behind a section shines through it, and what lay before it does not."""
+SECTIONS: Settings = {
+    "normalise": "scan",
+    "edge_weight": 5,
+    "flaw_share": 0,
+    # Curtains run down the image.
+    "augmentation": {"transpose": 0.1, "rotation": 3, "shear": 0.05, "erasing": 0},
+}
+SIMULATED_SECTIONS: dict[int, Settings] = {
+    2: {"simulated_count": 510, "crop": 192, "batch_size": 6},
+    3: {"simulated_count": 200},
+}
+COARSE_GRAIN = 100
+MOSTLY_PARTICLES = (*MODELS, "particles", "particles")
 
-def starting_settings(examples: Sequence[Example], settings: Settings, *, labelled: bool) -> Settings:
+
+def starting_settings(
+    examples: Sequence[Example], settings: Settings, *, labelled: bool, classes: Sequence[str]
+) -> Settings:
     """They lie between the survey's suggestions and the user's settings."""
     by_axes = {len(example.scan.grid): example.name for example in examples}
     if len(by_axes) > 1:
@@ -45,4 +70,23 @@ def starting_settings(examples: Sequence[Example], settings: Settings, *, labell
         start = merged(start, CRACKS, {"min_area": SMALLEST_CRACK[axes]})
         if method != "riesz" and settings.get("normalise", "air") == "air":
             start["levels"] = CRACK_LEVELS
+    if settings.get("simulate") == "fibsem":
+        start = merged(start, _for_sections(examples, settings, axes, labelled=labelled))
+    if settings.get("simulate") == "fibsem" or tuple(classes[1:]) == ("solid",):
+        start |= MILLED
     return start
+
+
+def _for_sections(examples: Sequence[Example], settings: Settings, axes: int, *, labelled: bool) -> Settings:
+    if settings.get("task", "segment") != "segment" or settings.get("normalise") == "air":
+        raise UsageError('`--simulate fibsem` segments by grey values. Leave out --task and normalise = "air".')
+    if any(settings.get(key) for key in MILLED):
+        raise UsageError("The milling axis of a FIB-SEM stack is never turned. Leave flip_z and swap_z out.")
+    diameters = diameters_in(examples)
+    simulation: Settings = {"renderer": "approximate", "diameter": diameters}
+    if "fraction" not in settings.get("simulation", {}):
+        simulation["models"] = MOSTLY_PARTICLES
+    scale = 2 if diameters[1] >= COARSE_GRAIN else 1
+    # No threshold that suits simulated sections best is known to suit real ones better than 0.5.
+    own = {"simulated_share": 0.5} if labelled else {"validation_share": 0.05, "threshold": 0.5}
+    return merged(SECTIONS, SIMULATED_SECTIONS[axes], own, {"simulation": simulation, "scale": scale})

@@ -1,0 +1,64 @@
+"""Examples for a FIB-SEM model: simulated sections that are fitted to the user's own."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+
+from flawlens.console import progress_bar
+from flawlens.datasets.splits import Piece
+from flawlens.errors import UsageError
+from flawlens.scan import Scan, pixel_hash
+from flawlens.settings import check
+from flawlens.simulation.fibsem import fitted_diameters, signals
+from flawlens.simulation.fibsem_settings import Range, Settings
+from flawlens.simulation.fields import log_uniform
+from flawlens.simulation.sem_fitting import appearance_of
+from flawlens.training.examples import Example
+from flawlens.training.plan import Plan
+
+SHAPES = {2: (3, 256, 256), 3: (48, 64, 64)}
+"""Of what one specimen gives. In 2D its sections lie half a grain apart, and each is an example."""
+MOST_FITTED = 24
+UNKNOWN_PIXEL, UNKNOWN_THICKNESS = (1e-5, 1e-4), (1, 2.5)
+
+
+def diameters_in(examples: Sequence[Example]) -> Range:
+    return fitted_diameters([appearance_of(each.scan) for each in examples[:: math.ceil(len(examples) / MOST_FITTED)]])
+
+
+def section_examples(examples: Sequence[Example], pieces: Sequence[Piece], plan: Plan, count: int) -> list[Example]:
+    """Each has the histogram, data type and spacing of one of the `pieces`, which is its origin."""
+    settings = check(Settings, plan.simulation, "The config, under simulation")
+    if any(isinstance(end, str) for end in settings.diameter or ()) and not all(each.scan.spacing for each in examples):
+        raise UsageError("The config gives simulation.diameter with a unit, which needs a pixel size. Give --spacing.")
+    pieces = pieces[:: math.ceil(len(pieces) / MOST_FITTED)]
+    appearances = [appearance_of(examples[piece.index].scan, piece.window) for piece in pieces]
+    shape = (*SHAPES[plan.axes][: 3 - plan.axes], *(max(side, plan.crop) for side in SHAPES[plan.axes][-plan.axes :]))
+
+    def simulate(number: int) -> list[Example]:
+        rng, own = np.random.default_rng([plan.seed, number]), number % len(pieces)
+        known = examples[pieces[own].index].scan.spacing
+        pixel = known[-2:] if known else (log_uniform(rng, *UNKNOWN_PIXEL),) * 2
+        size = log_uniform(rng, *settings.diameters(known or pixel))
+        if plan.axes == 2:
+            thickness = min(pixel) * max(size / 2, 1)
+        else:
+            thickness = known[0] if known else pixel[0] * log_uniform(rng, *UNKNOWN_THICKNESS)
+        sized = settings.model_copy(update={"diameter": (size, size)})
+        signal, mask = signals(rng, shape, sized, (thickness, *pixel), threads=1)
+        pixels = appearances[own].matched(signal, rng.uniform(*settings.matching))
+        made = []
+        for cut in range(shape[0]) if plan.axes == 2 else [slice(None)]:
+            scan, name = Scan(pixels[cut], spacing=known), f"simulated {number}.{len(made)}"
+            made.append(
+                Example(f"specimen {number}", mask[cut], None, name, scan, pixel_hash(scan), origin=pieces[own])
+            )
+        return made
+
+    specimens = math.ceil(count / shape[0]) if plan.axes == 2 else count
+    with progress_bar() as bar, ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+        results = bar.track(pool.map(simulate, range(specimens)), total=specimens, description="Simulating")
+        return [example for made in results for example in made]
