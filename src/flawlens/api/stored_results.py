@@ -16,12 +16,12 @@ FINDING_LINES = (b'{"class"', b',{"class"')
 Wanted = TypeVar("Wanted", bound=BaseModel)
 
 
-def read_results(results: Path, wanted: type[Wanted]) -> Wanted:
-    """The fields of `wanted`, from a results folder or its results.json. Findings, maybe millions, are left out."""
+def read_results(results: Path, wanted: type[Wanted], *, with_findings: bool = False) -> Wanted:
+    """The fields of `wanted`, from a results folder or its results.json. There may be millions of findings."""
     path = results / RESULTS_FILE if results.is_dir() else results
     try:
         with path.open("rb") as file:
-            stored = json.loads(b"".join(line for line in file if not line.startswith(FINDING_LINES)))
+            stored = json.loads(b"".join(line for line in file if with_findings or not line.startswith(FINDING_LINES)))
         if stored["format_version"] > FORMAT_VERSION:
             raise UsageError(f"{path} was written by a newer flawlens. Update flawlens, or run `inspect` again.")
         return wanted.model_validate(stored)

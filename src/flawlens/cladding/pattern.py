@@ -1,0 +1,52 @@
+"""How knotty each point of a wall should be, from 0 to 1."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from flawlens import formats
+from flawlens.cladding.places import zone_counts
+from flawlens.cladding.wall import Wall
+from flawlens.errors import ImageError, UsageError
+from flawlens.inference.normalisation import LUMINANCE
+from flawlens.report.pictures import shrink, viewable
+
+MOST_SAMPLES = 1000
+"""Along a side of the wall."""
+
+
+def pattern_of(wall: Wall, folder: Path) -> np.ndarray:
+    """A picture that covers the wall, with about a pixel to a zone of a board. Paths are relative to `folder`."""
+    zones = np.ceil(wall.box[2:] / wall.boards.size * zone_counts(wall))
+    columns, rows = zones.clip(2, MOST_SAMPLES).astype(int).tolist()
+    if wall.pattern.picture is None:
+        angle = math.radians(wall.pattern.gradient or 0)
+        x, y = np.meshgrid(np.linspace(0, wall.width, columns), np.linspace(wall.height, 0, rows))
+        wish = x * math.cos(angle) + y * math.sin(angle)
+    else:
+        wish = -shrink(_grey(folder / wall.pattern.picture), (rows, columns))
+        if np.ptp(wish) < 1:
+            raise UsageError(
+                f"{folder / wall.pattern.picture} is one even grey at the scale of the boards. "
+                "Give a picture with large light and dark areas, and without transparency."
+            )
+    return (wish - wish.min()) / np.ptp(wish)
+
+
+def _grey(path: Path) -> np.ndarray:
+    try:
+        scan = formats.read(path)
+    except ImageError as error:
+        raise UsageError(f"The pattern's picture cannot be used: {error}") from error
+    if len(scan.grid) != 2:
+        raise UsageError(f"{path} is a volume. Give one picture as the pattern.")
+    picture = viewable(np.asarray(scan)).astype(np.float32)
+    return picture @ LUMINANCE if picture.ndim == 3 else picture
+
+
+def wished_at(pattern: np.ndarray, wall: Wall, boxes: np.ndarray) -> np.ndarray:
+    x, y = np.moveaxis((boxes[..., :2] + boxes[..., 2:]) / 2 / wall.box[2:], -1, 0)
+    rows, columns = pattern.shape
+    return ndimage.map_coordinates(pattern, [(1 - y) * rows - 0.5, x * columns - 0.5], order=1, mode="nearest")
