@@ -1,11 +1,13 @@
 from .api.check import check as check
 from .api.demo import demo as demo
 from .api.evaluate import evaluate as evaluate
+from .api.export import export as export
 from .api.facade import facade as facade
 from .api.fetch_weights import fetch_weights as fetch_weights
 from .api.growth import growth as growth
 from .api.info import info as info
 from .api.inspect import inspect as inspect
+from .api.pores import pores as pores
 from .api.record import record as record
 from .api.simulate import simulate as simulate
 from .api.strength import strength as strength
@@ -18,4 +20,5 @@ from .inference.model import Model as Model
 from .inference.model import load as load
 from .scan import Scan as Scan
 from .server.serving import serve as serve
+from .server.studio.app import studio as studio
 from .version import __version__ as __version__

@@ -16,11 +16,14 @@ VERBS = (
     "evaluate",
     "study",
     "simulate",
+    "pores",
     "growth",
     "strength",
     "facade",
+    "export",
     "serve",
     "record",
+    "studio",
     "fetch-weights",
 )
 
