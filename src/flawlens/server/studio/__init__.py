@@ -1,0 +1,1 @@
+"""Label, preview, train and review in a browser. `app.py` puts the parts together; the page is in static/."""

@@ -1,0 +1,136 @@
+"""Looking through results, signing them off, and taking them as labels."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Body, Depends, HTTPException, Query, Response
+
+from flawlens.datasets.dataset import UNLABELLED
+from flawlens.datasets.from_studio import number_table
+from flawlens.datasets.studio_files import Marks
+from flawlens.errors import UsageError
+from flawlens.report.page import REPORT_FILE, write_page
+from flawlens.report.pictures import css_colour
+from flawlens.server.studio.edits import Boxes, fill_unlabelled
+from flawlens.server.studio.labelling_routes import Revision, label
+from flawlens.server.studio.results import Results
+from flawlens.server.studio.session import At, Studio
+from flawlens.server.studio.tiles import Tile, marks_tile
+
+MOST_FINDINGS = 2000
+CORNERS = ("x_min", "y_min", "x_max", "y_max")
+
+router = APIRouter()
+
+
+def _shown(studio: Studio, results: str | None = None) -> Results:
+    """`results` is the key of those that the page shows, so that nobody signs what they have not seen."""
+    if (latest := studio.results()) is None:
+        raise UsageError("There are no results yet. Inspect the images first.")
+    if results not in (None, latest.key):
+        raise HTTPException(409, "The images were inspected again in another tab. Look at the new results first.")
+    return latest
+
+
+Shown = Annotated[Results, Depends(_shown)]
+Threshold = Annotated[float | None, Query(gt=0, lt=1)]
+
+
+@router.get("/api/results")
+def overview(studio: Studio) -> dict[str, Any] | None:
+    if (results := studio.results()) is None:
+        return None
+    about, entries = results.about, results.entries()
+    return {
+        "key": results.key,
+        "task": about["task"],
+        "model": Path(about["model"]).as_posix(),
+        "thresholds": about["settings"]["thresholds"],
+        "colours": {name: css_colour(number) for number, name in enumerate(about["classes"])},
+        "images": {name: {"verdict": each["verdict"], "review": each["review"]} for name, each in entries.items()},
+    }
+
+
+@router.get("/api/result")
+def result(studio: Studio, shown: Shown, image: str) -> dict[str, Any]:
+    """Findings that break a rule come first, and then the surest."""
+    number, findings = shown.number(image), [row | {"index": at} for at, row in enumerate(shown.findings(image))]
+    findings.sort(key=lambda row: (not row.get("breaks"), -row["score"]))
+    sign_offs = [review for review in studio.ledger.reviews(number) if review["finding"] is None]
+    listed = {"findings": findings[:MOST_FINDINGS], "finding_count": len(findings), "sign_offs": sign_offs}
+    return studio.ledger.entry(number) | listed
+
+
+@router.get("/api/result/share")
+def marked_share(shown: Shown, place: At, threshold: Threshold = None) -> float:
+    mask = shown.mask(place, threshold)
+    return np.count_nonzero(mask) / mask.size
+
+
+@router.get("/tiles/result")
+def result_tile(shown: Shown, place: At, tile: Annotated[Tile, Depends()], threshold: Threshold = None) -> Response:
+    return marks_tile(shown.mask(place, threshold), tile, fill=70)
+
+
+@router.post("/api/review")
+def review(
+    studio: Studio,
+    shown: Shown,
+    image: str,
+    reviewer: Annotated[str, Body(max_length=200)],
+    verdict: Annotated[str, Body()],
+    comment: Annotated[str, Body(max_length=5000)] = "",
+    finding: Annotated[int | None, Body()] = None,
+) -> None:
+    studio.ledger.review(shown.number(image), reviewer=reviewer, verdict=verdict, comment=comment, finding=finding)
+
+
+@router.post("/api/label/result")
+def take_as_label(
+    studio: Studio, shown: Shown, place: At, revision: Revision, whole: Annotated[bool, Body()]
+) -> dict[str, Any]:
+    """The findings that were judged, and with `whole` also the rest of the result. False calls become background."""
+    store, entry, number_of = studio.store, studio.ledger.entry(shown.number(place.image)), studio.folder.number_of
+    if shown.about["task"] == "detect":
+        kept = (row for row in shown.findings(place.image) if row["review"] != "no flaw")
+        store.require(place, revision, "boxes")
+        boxes = Boxes(tool="boxes", boxes=[(number_of(row["class"]), *map(row.get, CORNERS)) for row in kept])
+        store.mark(place, revision, "boxes", boxes.marks(studio.images.grid(place)))
+    elif shown.about["task"] == "segment":
+        store.require(place, revision, "masks")
+        numbers = number_table([0, *map(number_of, shown.about["classes"][1:])])
+        judged, rest = numbers[shown.judged(place)], numbers[shown.mask(place)] if whole else np.uint8(UNLABELLED)
+        store.paint(place, revision, lambda plane: fill_unlabelled(fill_unlabelled(judged, plane), rest))
+    else:
+        store.require(place, revision, "classes")
+        store.mark(place, revision, "classes", Marks(image_class=number_of(entry["class"])))
+    return label(studio, place)
+
+
+@router.get("/download/report.html")
+def report(studio: Studio, shown: Shown) -> Response:
+    """The report of `inspect`, headed by the sign-offs."""
+    entries = shown.entries().values()
+    reviews = [(entry, review) for entry in entries for review in studio.ledger.reviews(entry["number"])]
+    with tempfile.TemporaryDirectory() as folder:
+        write_page(section := Path(folder, REPORT_FILE), "sign_offs.html", entries=entries, reviews=reviews)
+        page = (shown.folder / REPORT_FILE).read_bytes().replace(b"<main>", b"<main>" + section.read_bytes(), 1)
+    return _attachment(page, "text/html")
+
+
+@router.get("/download/findings.csv")
+def findings_table(shown: Shown) -> Response:
+    return _attachment((shown.folder / "findings.csv").read_bytes(), "text/csv")
+
+
+@router.get("/download/record.csv")
+def record_table(studio: Studio) -> Response:
+    with tempfile.TemporaryDirectory() as folder:
+        studio.ledger.write_csv(table := Path(folder, "record.csv"))
+        return _attachment(table.read_bytes(), "text/csv")
+
+
+def _attachment(content: bytes, kind: str) -> Response:
+    return Response(content, media_type=kind, headers={"content-disposition": "attachment"})
