@@ -9,6 +9,8 @@ import numpy as np
 from flawlens.units import Spacing
 
 if TYPE_CHECKING:
+    from flawlens.measure.drift import Drift
+    from flawlens.measure.pores import PoreMeasures
     from flawlens.measure.volumes import VolumeMeasures
     from flawlens.scan import Pixels
 
@@ -44,7 +46,7 @@ class Overall:
 
     class_number: int
     score: float
-    verdict: Literal["accept", "reject", "measured"]
+    verdict: Literal["accept", "reject", "review", "measured"]
     reason: str | None = None
     totals: dict[str, float] = field(default_factory=dict)
 
@@ -57,7 +59,7 @@ class Inspection:
     scaled to 0..255. A detector gives neither; its findings are boxes, and its `candidates` are the boxes that scored
     below the threshold. `doubts` are reasons why the scan could not be judged with confidence.
     `volume` is what measuring a volume gives besides its findings. `overall` comes from a model of whole images, and
-    any doubt overrules its verdict.
+    any doubt overrules its verdict. A model of solid and pores adds `pores`, and the `drift` of a stack it aligned.
     """
 
     mask: "Pixels | None"
@@ -69,3 +71,5 @@ class Inspection:
     candidates: list[Finding] = field(default_factory=list)
     volume: "VolumeMeasures | None" = None
     overall: Overall | None = None
+    pores: "PoreMeasures | None" = None
+    drift: "Drift | None" = None

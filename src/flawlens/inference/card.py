@@ -71,6 +71,11 @@ class ModelCard(BaseModel, frozen=True):
     data_hashes: dict[str, str] = {}
     file_hashes: dict[str, str] = {}
 
+    @property
+    def is_porous(self) -> bool:
+        """Whether it tells solid from pores, as a FIB-SEM model does."""
+        return self.task == "segment" and (self.plan.get("simulate") == "fibsem" or self.classes[1:] == ("solid",))
+
 
 def damaged(path: Path, problem: str) -> UsageError:
     return UsageError(f"{path} is damaged: {problem}. Copy the model folder again, or train again.")

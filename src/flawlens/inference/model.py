@@ -88,6 +88,10 @@ class Model:
         if engine.is_local and card.runtime != "filter":
             # A network takes all cores for one block. A second thread reads and stores meanwhile.
             engine = replace(engine, threads=min(engine.threads, 2))
+        if card.runtime == "filter" and card.is_porous:
+            from flawlens.inference.baselines import predict_baseline
+
+            return predict_baseline(scan, card.plan["method"], engine)
         if len(scan.grid) == 3 or card.geometry.axes == 3 or card.normalisation.by_air:
             from flawlens.inference.volumes import predict_volume  # SciPy, which an image need not wait for.
 

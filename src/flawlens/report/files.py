@@ -66,6 +66,15 @@ class FileWriter:
             _write_profile(self._of_class(root / "profiles", band.class_number, f"{stem}.csv"), band)
         if inspection.volume:
             self._write_volume(root, stem, name, inspection, engine)
+        if inspection.pores:
+            from flawlens.report.pores import write_pores, write_shifts
+
+            write_pores(root, stem, inspection.pores)
+            if inspection.drift:
+                write_shifts(root / f"aligned/{stem}.csv", inspection.drift)
+            if inspection.drift and inspection.drift.shifts.any() and scan.channels == 1:
+                files["aligned"] = f"aligned/{name}"
+                write_map(root / files["aligned"], scan.pixels, spacing, engine.within("aligned"))
         if self.extras.export:
             files["export"] = self._write_for_correction(root, stem, scan, inspection)
         return files

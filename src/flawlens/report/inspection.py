@@ -174,7 +174,7 @@ class InspectionReport:
 
 def _image_row(index: int, image: ImageResult) -> Record:
     wanted = ("findings", *SIZE_UNITS, "area_percent", "volume_percent", "aperture_mean_mm", "aperture_mean_px")
-    wanted += ("iou", "found", "missed", "false_calls", "true_class", "verdict_by_labels")
+    wanted += ("porosity_percent", "iou", "found", "missed", "false_calls", "true_class", "verdict_by_labels")
     return (
         {"number": index + 1, "image": index, "verdict": image.verdict, "part": image.part}
         | {"class": image.class_name, "score": image.score}

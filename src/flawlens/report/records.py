@@ -102,7 +102,7 @@ def describe_inspection(scan: Scan, inspection: Inspection, classes: Sequence[st
         "shape": scan.grid,
         "spacing_mm": inspection.spacing,
         "notes": scan.notes,
-        "totals": tidy(totals | overall.totals),
+        "totals": tidy((inspection.pores.totals if inspection.pores else {}) | totals | overall.totals),
         "findings": FindingRows(findings, classes),
         "bands": [{"class": classes[band.class_number]} | tidy(band.measures) for band in inspection.bands],
     }

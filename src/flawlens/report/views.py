@@ -57,9 +57,9 @@ class Viewer:
         """Besides the pictures: the sizes of all findings by class, and the rows of the largest."""
         listed = max(100, MOST_FINDINGS // self.image_count)
         if volume := inspection.volume:
-            from flawlens.report.volume import volume_view  # Numba, which an image need not wait for.
+            from flawlens.report.volume import inspection_view  # Numba, which an image need not wait for.
 
-            view = volume_view(scan.pixels, inspection.mask, volume, self.classes)  # type: ignore[arg-type]
+            view = inspection_view(scan.pixels, inspection, self.classes)
             numbers, sizes = volume.findings.class_numbers, volume.findings.voxels * math.prod(scan.spacing or (1,))
             listed = min(listed, MOST_FINDINGS_OF_A_VOLUME)
         else:

@@ -7,9 +7,9 @@ import torch
 
 from flawlens.inference.card import WEIGHTS_FILE, ModelCard
 from flawlens.inference.model import read_verified
+from flawlens.networks.cells import CellPyramid, Perceptron
 from flawlens.networks.detector import PyramidDetector
 from flawlens.networks.layers import Network
-from flawlens.networks.patches import CellPyramid, Perceptron
 from flawlens.networks.pyramid import Pyramid
 from flawlens.networks.retinanet import RetinaNet
 from flawlens.networks.riesz import RieszNet

@@ -120,6 +120,7 @@ class Plan(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     steps: PositiveInt | None = None
     patience: PositiveInt | None = None
 
+    fill_strokes: bool = False
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.15
     label_share: Annotated[float, Field(gt=0, le=1)] = 1
     final_share: Annotated[float, Field(ge=0, le=0.9)] = 0
@@ -145,8 +146,8 @@ IMAGE_SETTINGS = {
 
 
 CONDITIONS: dict[str, Callable[[Plan], bool]] = {
-    **dict.fromkeys(("dice", "dice_weight", "edge_weight"), lambda plan: plan.task == "segment"),
-    "min_area": lambda plan: plan.task == "segment" and plan.method not in CELL_METHODS,
+    **dict.fromkeys(("dice", "dice_weight"), lambda plan: plan.task == "segment"),
+    **dict.fromkeys(("edge_weight", "min_area"), lambda p: p.task == "segment" and p.method not in CELL_METHODS),
     "cell": lambda plan: plan.method in CELL_METHODS,
     **dict.fromkeys(("input_size", "gamma"), lambda plan: plan.task == "detect"),
     **dict.fromkeys(("context", "frozen"), lambda plan: plan.method in ("pyramid", "patch-cnn")),
@@ -161,6 +162,7 @@ CONDITIONS: dict[str, Callable[[Plan], bool]] = {
     "scale": lambda plan: not plan.input_size if plan.task == "detect" else plan.method == "pyramid",
     "dropout": lambda plan: plan.method not in ("retinanet", "riesz"),
     **dict.fromkeys(("good", "false_alarms", "zoom"), lambda plan: False),
+    "fill_strokes": lambda plan: (plan.task, plan.axes) == ("segment", 2) and plan.method not in CELL_METHODS,
     "final_share": lambda plan: plan.folds == 1,
 }
 """When each setting that does not always apply has an effect, in segmentation and detection."""

@@ -23,6 +23,7 @@ from flawlens.training.export import measure_geometry
 from flawlens.training.methods import build_network, pretrained_name, take_over
 from flawlens.training.plan import ARCHITECTURE, CELL_METHODS, Plan, Settings, merged, require_effect
 from flawlens.training.simulated import simulated_beside, simulated_instead
+from flawlens.training.strokes import StrokeFiller, stroke_settings
 from flawlens.training.survey import Survey, describe_survey, survey, survey_images
 from flawlens.training.task import ImageTask, Task
 from flawlens.training.volume_plans import starting_settings
@@ -87,6 +88,7 @@ def plan_job(
         {key: base.card.plan[key] for key in ("method", "normalise") if key in base.card.plan} if base else {}
     )
     start = starting_settings(examples, known | settings, labelled=labelled, classes=dataset.classes)
+    start = merged(start, stroke_settings(examples, Plan(**merged(start, known, settings))))
     wish = Plan(**merged(start, known, settings))
     if not base and (wish.simulate, wish.method, wish.normalise, wish.pretrained) == ("cracks", "slim", "air", True):
         base = Base(CT_CRACKS, read_card(CT_CRACKS))
@@ -99,6 +101,9 @@ def plan_job(
     if not labelled:
         classes, examples = simulated_instead(examples, wish)
     found = survey(examples, classes)
+    filler = StrokeFiller(examples, pretrained=wish.pretrained, weights=weights) if wish.fill_strokes else None
+    if filler:
+        found = filler.with_layers(found, classes)
     suggested = merged(OPTIMIZER_SETTINGS[wish.optimizer], task.suggest(found, examples, wish), start)
     if wish.method == "retinanet":
         suggested["learning_rate"] /= RETINANET_SLOWDOWN
@@ -141,9 +146,13 @@ def plan_job(
     description = [*dataset.notes, *describe_survey(found, classes)]
     if base:
         description.append(f"Starting from the model {base.folder.name}")
+    if filler:
+        examples, folds = filler.filled(folds)
     if labelled and plan.simulate:
         examples, folds = simulated_beside(examples, folds, classes, plan)
     basis = divided.basis if labelled else f"SIMULATED flaws only, which say little about real ones: {divided.basis}"
+    if filler:
+        basis += ". Only the painted strokes were scored, which says little about the rest of an image"
     return Job(examples, plan, task, folds, basis, card, network, base, description)
 
 
