@@ -1,4 +1,4 @@
-"""The models that need no training: one network inside the package, and three classical filters."""
+"""The models that need no training: one network inside the package, and classical filters for CT and FIB-SEM."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 CT_CRACKS = Path(__file__).parents[1] / "models" / "ct-cracks"
 FILTERS = ("sheet-filter", "percolation", "template-matching")
-NAMES = (CT_CRACKS.name, *FILTERS)
+BASELINES = ("otsu", "morphological")
+NAMES = (CT_CRACKS.name, *FILTERS, *BASELINES)
 SMALLEST_FILTER_FINDING = 200
 
 
@@ -38,15 +39,16 @@ class Filter:
 
 def open_builtin(name: str) -> Path | tuple[ModelCard, Filter]:
     """The folder of the shipped network, or a filter with its card."""
-    if name not in FILTERS:
+    if name == CT_CRACKS.name:
         return CT_CRACKS
+    for_cracks = name in FILTERS
     card = ModelCard(
         runtime="filter",
-        classes=("background", "crack"),
-        normalisation=BY_AIR,
+        classes=("background", "crack" if for_cracks else "solid"),
+        normalisation=BY_AIR.model_copy(update={"by_air": for_cracks}),
         geometry=Geometry(stride=1, halo=0, axes=3),
         thresholds=(0.5,),
-        min_areas=(SMALLEST_FILTER_FINDING,),
+        min_areas=(SMALLEST_FILTER_FINDING if for_cracks else 1,),
         plan={"method": name},
     )
     return card, Filter(name)
@@ -54,6 +56,8 @@ def open_builtin(name: str) -> Path | tuple[ModelCard, Filter]:
 
 def trained_folder(model: str | Path) -> Path:
     """Where the weights of a model lie that is given by its folder or by a built-in name."""
+    if model in BASELINES:
+        raise UsageError(f"{model} is a filter, which has no weights. Train with `--simulate fibsem` instead.")
     if model in FILTERS:
         raise UsageError(f"{model} is a filter, which has no weights to start from. Use `--from {CT_CRACKS.name}`.")
     return CT_CRACKS if model == CT_CRACKS.name and not Path(model, CARD_FILE).is_file() else Path(model)

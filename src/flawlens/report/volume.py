@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from flawlens.findings import Inspection
 from flawlens.formats.tables import write_table
 from flawlens.measure.apertures import STEPS, voxel_size
 from flawlens.measure.volumes import VolumeMeasures
@@ -17,6 +18,16 @@ from flawlens.scan import Pixels
 
 MAIN_FLAWS = 3
 MOST_BARS = 50
+
+
+def inspection_view(pixels: Pixels, inspection: Inspection, classes: Sequence[str]) -> Record:
+    """Of a porous volume the pores are shown, and of any other its flaws."""
+    assert inspection.mask is not None and inspection.volume
+    if inspection.pores:
+        from flawlens.report.pores import pores_view  # SciPy and more kernels, which cracks need not wait for.
+
+        return {"pores": pores_view(pixels, inspection.mask, 0, inspection.pores, inspection.drift)}
+    return volume_view(pixels, inspection.mask, inspection.volume, classes)
 
 
 def volume_view(pixels: Pixels, mask: Pixels, measured: VolumeMeasures, classes: Sequence[str]) -> Record:

@@ -13,6 +13,7 @@ from flawlens.measure.volumes import VolumeMeasures, point_on
 from flawlens.report.pictures import data_uri, scaled, shrink_marks, stencil, thumbnail
 from flawlens.report.records import Record
 from flawlens.scan import Pixels
+from flawlens.units import Spacing
 
 PALETTE = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS).reshape(256, 3)[:, ::-1].copy()
 PALETTE[:2] = (243, 245, 248), (150, 155, 162)
@@ -39,8 +40,8 @@ def _shades(cells: np.ndarray, measured: VolumeMeasures, top: float) -> np.ndarr
     return table[cells]
 
 
-def _sides(voxels: np.ndarray, axis: int, measured: VolumeMeasures) -> Record:
-    pitch, finest, _ = voxel_size(measured.spacing)
+def _sides(voxels: np.ndarray, axis: int, spacing: Spacing | None) -> Record:
+    pitch, finest, _ = voxel_size(spacing)
     height, width = np.delete(voxels * pitch * finest, axis).tolist()
     down, right = (name for name in "zyx" if name != "zyx"[axis])
     return {"axis": "zyx"[axis], "down": down, "right": right, "height": height, "width": width}
@@ -51,22 +52,29 @@ def projection(measured: VolumeMeasures, axis: int, top: float) -> Record:
     picture = PALETTE[_shades(measured.preview.max(axis=axis), measured, top)]
     zoom = max(1, PICTURE_SIDE // max(picture.shape[:2]))
     picture = picture.repeat(zoom, axis=0).repeat(zoom, axis=1)
-    return {"picture": data_uri(picture, quality=85)} | _sides(np.array(measured.grid), axis, measured)
+    return {"picture": data_uri(picture, quality=85)} | _sides(np.array(measured.grid), axis, measured.spacing)
 
 
 def slices(pixels: Pixels, mask: Pixels, measured: VolumeMeasures, finding: Finding) -> list[Record]:
     """One slice per axis through the middle of a flaw, with the `marks` of its class to lay over it."""
     point, grid = point_on(finding, measured), np.array(measured.grid)
     size = np.minimum(np.maximum(2 * np.subtract(finding.stop, finding.start), 128), np.minimum(SLICE_WINDOW, grid))
-    start = np.clip(point - size // 2, 0, grid - size)
+    return slices_through(pixels, mask, finding.class_number, point, size, measured.spacing)
+
+
+def slices_through(
+    pixels: Pixels, mask: Pixels, marked: int, point: np.ndarray, size: np.ndarray, spacing: Spacing | None
+) -> list[Record]:
+    """Within a box of `size` around the point."""
+    start = np.clip(point - size // 2, 0, mask.shape - size)
     views = []
     for axis, at in enumerate(point.tolist()):
         window = [slice(low, low + length) for low, length in zip(start.tolist(), size.tolist(), strict=True)]
         window[axis] = slice(at, at + 1)
         grey, marks = (np.asarray(array[tuple(window)]).squeeze(axis) for array in (pixels, mask))
-        marks = shrink_marks(marks == finding.class_number, scaled(marks.shape, PICTURE_SIDE / max(marks.shape)))
+        marks = shrink_marks(marks == marked, scaled(marks.shape, PICTURE_SIDE / max(marks.shape)))
         pictures = {"picture": thumbnail(grey, longest=PICTURE_SIDE), "marks": stencil(marks > 0), "at": at}
-        views.append(pictures | _sides(size, axis, measured))
+        views.append(pictures | _sides(size, axis, spacing))
     return views
 
 

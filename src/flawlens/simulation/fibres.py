@@ -11,7 +11,7 @@ from flawlens.simulation.convex import Grains, balls
 from flawlens.simulation.fields import directions
 from flawlens.simulation.points import close_pairs
 
-STEP = 0.5
+STEP, MOST_STRETCH = 0.5, 0.1
 """From ball to ball, in radii."""
 MOST_OVERLAP = 0.1
 """Of two balls, as a share of the smaller radius."""
@@ -33,7 +33,9 @@ def fibres(
     added = math.pi * STEP * (1 - STEP**2 / 12)  # The volume that one more ball adds, in cubed radii.
     each = BALL + (length - 1) * added
     wanted = fraction * box.prod()
-    drawn = rng.choice(radii, math.ceil(wanted / (each * radii[0] ** 3)))
+    drawn = rng.choice(radii, math.ceil(wanted / (each * np.mean(radii**3))))
+    while each * np.sum(drawn**3) < wanted:
+        drawn = np.append(drawn, rng.choice(radii, len(drawn)))
     drawn = drawn[: np.searchsorted(np.cumsum(each * drawn**3), wanted) + 1]
     steps = _walks(rng, len(drawn), length, curl) * STEP * drawn[:, None, None]
     centres = (rng.random((len(drawn), 1, 3)) * box + steps.cumsum(1)).reshape(-1, 3)
@@ -60,10 +62,12 @@ def _relax(centres: np.ndarray, radii: np.ndarray, numbers: np.ndarray, box: np.
     bends[1:-1] = np.linalg.norm(centres[1:-1] - (centres[:-2] + centres[2:]) / 2, axis=1)
     for _ in range(ROUNDS):
         one, other, apart = close_pairs(centres % box % box, SKIN * radii, box)
-        foreign = (numbers[one] != numbers[other]) | (other - one >= OWN_NEIGHBOURS)
+        foreign = (numbers[one] != numbers[other]) | (np.abs(other - one) >= OWN_NEIGHBOURS)
         one, other, apart = one[foreign], other[foreign], apart[foreign]
         overlap = radii[one] + radii[other] - np.linalg.norm(apart, axis=1)
-        if (overlap <= MOST_OVERLAP * np.minimum(radii[one], radii[other])).all():
+        stretch = np.linalg.norm(np.diff(centres, axis=0), axis=1) / radii[1:] - STEP
+        is_whole = (np.abs(stretch[np.diff(numbers) == 0]) <= MOST_STRETCH).all()
+        if is_whole and (overlap <= MOST_OVERLAP * np.minimum(radii[one], radii[other])).all():
             return
         _sweep(centres, radii, numbers, bends, one, other, apart - (centres[one] - centres[other]))
     raise UsageError("The fibres jam before they are free of each other. Lower the fraction, the aspect or the spread.")

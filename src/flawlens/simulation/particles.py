@@ -11,7 +11,7 @@ from flawlens.simulation.points import close_pairs, pushed_apart
 FACETS = 10
 REACH = 2
 """No particle extends further than so many of its radii."""
-DENSEST_BALLS = 0.6
+DENSEST_BALLS, MOST_GROWTH = 0.6, 10
 SAMPLED, RAYS = 1500, 48
 
 
@@ -80,4 +80,5 @@ def _growth(
         extents = 1 / np.maximum(np.maximum(by_ellipsoid, by_facets / growth), by_walls)
         return np.mean(extents**3) - np.mean(radii**3)
 
-    return brentq(excess, 0.5, 10, xtol=1e-3)
+    # A few giants among small grains may fill their walls and still fall a little short.
+    return brentq(excess, 0.5, MOST_GROWTH, xtol=1e-3) if excess(MOST_GROWTH) > 0 else MOST_GROWTH

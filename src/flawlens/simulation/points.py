@@ -49,8 +49,16 @@ def pushed_apart(points: np.ndarray, radii: np.ndarray, size: np.ndarray, steps:
 
 
 def close_pairs(points: np.ndarray, radii: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The indices of each two balls that overlap in the periodic box, lower first, and the offset between them."""
-    one, other = cKDTree(points, boxsize=size).query_pairs(2 * radii.max(), output_type="ndarray").T
+    """The indices of each two balls that overlap in the periodic box, and the offset between them."""
+    pairs, smaller = [], np.arange(len(points))
+    # One class of sizes at a time, or a few large balls would widen the search for all.
+    while len(smaller):
+        top = radii[smaller].max()
+        large, smaller = smaller[radii[smaller] > top / 2], smaller[radii[smaller] <= top / 2]
+        tree, others = (cKDTree(points[chosen], boxsize=size) for chosen in (large, smaller))
+        near = tree.sparse_distance_matrix(others, 1.5 * top, output_type="ndarray")
+        pairs += [large[tree.query_pairs(2 * top, output_type="ndarray").T], [large[near["i"]], smaller[near["j"]]]]
+    one, other = np.concatenate(pairs, axis=1)
     apart = points[one] - points[other]
     apart -= size * np.rint(apart / size)
     close = np.einsum("ij,ij->i", apart, apart) <= (radii[one] + radii[other]) ** 2

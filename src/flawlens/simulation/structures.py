@@ -14,10 +14,10 @@ from flawlens.units import Spacing, elongations, format_spacing, parse_spacing
 
 Model = Literal["spheres", "cylinders", "cubes", "cox-spheres", "particles", "fibres"]
 MODELS: tuple[Model, ...] = get_args(Model)
-DENSEST: dict[Model, float] = dict.fromkeys(MODELS, 0.99) | {"cox-spheres": 0.9, "particles": 0.75, "fibres": 0.35}
+DENSEST: dict[Model, float] = dict.fromkeys(MODELS, 0.99) | {"cox-spheres": 0.9, "particles": 0.75, "fibres": 0.4}
 MOST_GRAINS: dict[Model, int] = dict.fromkeys(MODELS, 5_000_000) | {"particles": 200_000, "fibres": 30_000}
 """Counted as cubes of one diameter that the solid would fill, so a fibre is as many as it is long."""
-MOST_VOXELS = 1024**3
+MOST_VOXELS, MOST_SPREAD = 1024**3, 0.9
 
 
 class Structure(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -40,7 +40,7 @@ class Structure(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     model: Model = "spheres"
     fraction: Annotated[float, Field(gt=0, lt=1)] = 0.5
     diameter: str | float = 16
-    spread: Annotated[float, Field(ge=0, le=0.6)] = 0.25
+    spread: Annotated[float, Field(ge=0, le=MOST_SPREAD)] = 0.25
     distribution: Literal["log-normal", "uniform"] = "log-normal"
     aspect: Annotated[float, Field(ge=0.1, le=200)] = 8
     curl: Annotated[float, Field(ge=0, le=0.6)] = 0.15
@@ -75,7 +75,7 @@ def _relative_sizes(distribution: str, spread: float) -> np.ndarray:
         values = np.exp(sigma * ndtri(0.01 + 0.98 * levels))
         return values / values.mean()
 
-    return sizes(brentq(lambda sigma: sizes(sigma).std() - spread, 0, 1))
+    return sizes(brentq(lambda sigma: sizes(sigma).std() - spread, 0, 2))
 
 
 def obstacle(structure: Structure, shape: tuple[int, ...], spacing: Spacing | None) -> str | None:
