@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 import flawlens
-from flawlens.inference.likeness import likeness_of
+from flawlens.inference.likeness import Likeness, likeness_of
 from flawlens.inference.signature import signature
 from flawlens.scan import Scan
 
@@ -27,6 +27,7 @@ SETS = (
     "superalloy-sem",
 )
 SPOILT_PER_SET = 12
+FOLDS = 10
 rng = np.random.default_rng(0)
 
 
@@ -77,8 +78,7 @@ def traits_of(image: np.ndarray) -> dict[str, float]:
     return signature(Scan(image, channels=np.atleast_3d(image).shape[2])) or {}
 
 
-def doubted(known: list[dict[str, float]], unseen: list[dict[str, float]]) -> int:
-    likeness = likeness_of(known)
+def doubted(likeness: Likeness | None, unseen: list[dict[str, float]]) -> int:
     assert likeness
     return sum(any(likeness.doubts(traits)) for traits in unseen)
 
@@ -86,18 +86,23 @@ def doubted(known: list[dict[str, float]], unseen: list[dict[str, float]]) -> in
 def main(data: Path) -> None:
     images = {name: images_of(data / name) for name in SETS}
     traits = {name: [traits_of(image) for _, image in images[name]] for name in SETS}
-    print("| Trained on | own kind, group left out | " + " | ".join(SPOILERS) + " | other sets | wood |")
+    grey_wood = [traits_of(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)) for _, image in images["wood"]]
+    print("| Trained on | own kind, group left out | " + " | ".join(SPOILERS) + " | other sets | grey wood |")
     print("|---" * (len(SPOILERS) + 4) + "|")
     for name, own in traits.items():
         groups, members = np.array([group for group, _ in images[name]]), np.array(own)
-        false = sum(doubted(list(members[groups != g]), list(members[groups == g])) for g in set(groups))
+        likeness, fold = likeness_of(own, list(groups)), np.unique(groups, return_inverse=True)[1] % FOLDS
+        false = sum(
+            doubted(likeness_of(list(members[fold != k]), list(groups[fold != k])), list(members[fold == k]))
+            for k in set(fold)
+        )
         cells = [name, f"{false}/{len(own)}"]
         sample = [image for _, image in images[name][:: -(-len(own) // SPOILT_PER_SET)]]
         for spoil in SPOILERS.values():
             spoilt = [traits_of(spoil(image).clip(0, 255).astype(np.uint8)) for image in sample]
-            cells.append(f"{doubted(own, spoilt)}/{len(spoilt)}")
-        others = {other: doubted(own, theirs) / len(theirs) for other, theirs in traits.items() if other != name}
-        cells += [f"{np.mean(list(others.values())):.0%}", f"{others['wood']:.0%}" if "wood" in others else ""]
+            cells.append(f"{doubted(likeness, spoilt)}/{len(spoilt)}")
+        others = {other: doubted(likeness, theirs) / len(theirs) for other, theirs in traits.items() if other != name}
+        cells += [f"{np.mean(list(others.values())):.0%}", f"{doubted(likeness, grey_wood)}/{len(grey_wood)}"]
         print("| " + " | ".join(cells) + " |")
     megapixel, began = rng.integers(4096, size=(1024, 1024), dtype=np.uint16), time.process_time()
     for _ in range(100):

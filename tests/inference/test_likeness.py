@@ -7,7 +7,8 @@ from hypothesis.extra.numpy import arrays
 
 import flawlens
 from flawlens.formats.lazy import LazyPixels
-from flawlens.inference.likeness import Likeness, learn_likeness, likeness_of
+from flawlens.inference.familiarity import USUAL
+from flawlens.inference.likeness import UNLIKE, Likeness, learn_likeness, likeness_of
 from flawlens.inference.signature import signature
 from flawlens.scan import Scan
 
@@ -98,7 +99,9 @@ def test_wood_is_unlike_castings_and_unseen_series_are_not(real_data):
     learnt = learn_likeness(list(scans.values()))
     assert unseen
     assert not any(list(learnt.doubts(signature(scan))) for scan in unseen)
-    assert list(learnt.doubts(signature(flawlens.read(real_data / "wood/train/images/100000000.jpg"))))
+    wood = np.asarray(flawlens.read(real_data / "wood/train/images/100000000.jpg"))[:, 400:2400]
+    assert doubts(learnt, wood)
+    assert doubts(learnt, cv2.cvtColor(wood, cv2.COLOR_RGB2GRAY))
 
 
 def test_a_black_border_in_training_does_not_make_a_burnt_out_part_familiar():
@@ -112,3 +115,19 @@ def test_much_air_in_training_does_not_make_a_nearly_white_frame_familiar():
     radius = np.hypot(X - 128, Y - 96)
     airy = learn_likeness([Scan(np.where(radius > 85, 255, casting(seed))) for seed in range(12)])
     assert "saturated" in doubts(airy, np.where(radius > 53, 255, casting(20)))[0]
+
+
+def test_overexposure_is_doubted_although_training_had_as_much_white_air():
+    airy = learn_likeness([Scan(np.where(X > 95, 255, casting(seed))) for seed in range(12)])
+    assert not doubts(airy, np.where(X > 95, 255, casting(20)))
+    assert "overexposed" in doubts(airy, (casting(20) * 255.0 / np.percentile(casting(20), 33)).clip(0, 255))[0]
+
+
+def test_the_distance_grows_with_a_change_of_surface_until_it_is_doubted():
+    learnt = learn_likeness([Scan(casting(seed)) for seed in range(12)])
+    streaks = np.random.default_rng(0).normal(size=X.shape[1])
+    traits = [signature(Scan(casting(20) + strength * streaks)) for strength in (0, 4, 12)]
+    distances = list(map(learnt.distance, traits))
+    assert distances == sorted(distances)
+    assert distances[0] < USUAL
+    assert list(learnt.doubts(traits[-1]))[-1] == UNLIKE

@@ -13,6 +13,13 @@ from flawlens.units import Spacing
 
 SPACING_TOLERANCE = 2.0
 LEAST_LAYER_COVER = 0.5
+USUAL = 0.7
+"""Of new images of the kind trained on, about one in twenty at most has a higher `unfamiliarity`."""
+
+
+def unfamiliarity(card: ModelCard, scan: Scan) -> float | None:
+    """How far the image's surface is from those trained on, where above 1 is doubted. None if that cannot be said."""
+    return card.likeness.distance(traits) if card.likeness and (traits := signature(scan)) else None
 
 
 def doubts_about(

@@ -34,6 +34,7 @@ LIMITS = (
     # A black border in training is no reason to expect a burnt-out part, nor is white air to expect a black one.
     Limit("white", 0.25, "far more of the image is saturated white than in training"),
     Limit("black", 0.25, "far more of the image is saturated black than in training"),
+    Limit("glare", 0.02, "the image is overexposed: even what is not saturated is nearly white", never=0.84),
     Limit("flat", 0.25, "far more of the image is blank than in training", always=0.95),
     Limit("colour", 0.12, "the image is far more colourful than the training images"),
     Limit("colour", -0.12, "the image is far less colourful than the training images"),
@@ -43,7 +44,37 @@ LIMITS = (
     Limit("noise", -2.2, "the image has far less noise than the training images: is it a test pattern, or filtered?"),
     Limit("texture", 1.2, "the surface is far rougher than in training: is it another material?"),
     Limit("texture", -1.8, "the surface is far smoother than in training: is it another material?"),
+    Limit("streaks", -0.03, "the edges and streaks of the training images are missing: is it another material?", -0.23),
 )
+
+SURFACE = {
+    "noise": 1.2,
+    "texture": 1.2,
+    "fineness": 1.0,
+    "sharpness": 0.7,
+    "variety": 0.25,
+    "streaks": 0.05,
+    "alignment": 0.12,
+}
+"""The traits that are also judged together, each with the spread that it is granted however alike the images were."""
+LEAST_LIMIT = 4
+UNLIKE = "the surface is unlike that of the training images: is it another material, or another camera?"
+
+
+class Cloud(BaseModel, frozen=True):
+    """The training images in the `SURFACE` traits, as a Gaussian scaled so that the limit lies at a distance of 1."""
+
+    centre: tuple[FiniteFloat, ...]
+    whitening: tuple[tuple[FiniteFloat, ...], ...]
+
+    @classmethod
+    def around(cls, points: np.ndarray, limit: float = 1) -> "Cloud":
+        covariance = np.cov(points.T, bias=True) + np.diag(np.square(list(SURFACE.values())))
+        whitening = np.linalg.inv(np.linalg.cholesky(covariance)) / limit
+        return cls(centre=points.mean(0).round(4).tolist(), whitening=whitening.round(4).tolist())
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        return np.linalg.norm((points - self.centre) @ np.transpose(self.whitening), axis=1)
 
 
 class Likeness(BaseModel, frozen=True):
@@ -51,6 +82,13 @@ class Likeness(BaseModel, frozen=True):
 
     images: PositiveInt
     ranges: dict[str, tuple[FiniteFloat, FiniteFloat]]
+    cloud: Cloud | None = None
+
+    def distance(self, traits: dict[str, float]) -> float | None:
+        """Above 1 is doubted. A blank image has no surface to compare."""
+        if self.cloud is None or not SURFACE.keys() <= traits.keys():
+            return None
+        return float(self.cloud.distances(_points([traits]))[0])
 
     def doubts(self, traits: dict[str, float]) -> Iterator[str]:
         """The plainest come first."""
@@ -59,6 +97,8 @@ class Likeness(BaseModel, frozen=True):
                 side = math.copysign(1, limit.margin)
                 if side * traits[limit.trait] > self._bound(limit, side):
                     yield limit.doubt
+        if (self.distance(traits) or 0) > 1:
+            yield UNLIKE
 
     def _bound(self, limit: Limit, side: float) -> float:
         """Times `side`, so that beyond is always above. A few images show only a part of the true range."""
@@ -68,16 +108,36 @@ class Likeness(BaseModel, frozen=True):
         return max(min(farthest + margin, limit.always), limit.never, farthest + abs(limit.margin) / 2)
 
 
-def learn_likeness(scans: Sequence[Scan]) -> Likeness | None:
+def learn_likeness(scans: Sequence[Scan], groups: Sequence[str] | None = None) -> Likeness | None:
     """From an even sample of `scans`. None if none of them has a signature."""
     step = math.ceil(len(scans) / MOST_IMAGES)
-    return likeness_of([traits for scan in scans[::step] if (traits := signature(scan))])
+    found = {index: traits for index in range(0, len(scans), step) if (traits := signature(scans[index]))}
+    return likeness_of(list(found.values()), groups and [groups[index] for index in found])
 
 
-def likeness_of(signatures: Sequence[dict[str, float]]) -> Likeness | None:
+def likeness_of(signatures: Sequence[dict[str, float]], groups: Sequence[str] | None = None) -> Likeness | None:
     ranges = {}
     for name in sorted({name for traits in signatures for name in traits}):
         values = np.sort([traits[name] for traits in signatures if name in traits])
         trimmed = int(OUTLIERS * len(values))
         ranges[name] = (round(float(values[trimmed]), 3), round(float(values[-1 - trimmed]), 3))
-    return Likeness(images=len(signatures), ranges=ranges) if signatures else None
+    return Likeness(images=len(signatures), ranges=ranges, cloud=_cloud(signatures, groups)) if signatures else None
+
+
+def _cloud(signatures: Sequence[dict[str, float]], groups: Sequence[str] | None) -> Cloud | None:
+    """A new part may lie a little farther out than a training part does from the others."""
+    textured = [index for index, traits in enumerate(signatures) if SURFACE.keys() <= traits.keys()]
+    if not textured:
+        return None
+    points = _points([signatures[index] for index in textured])
+    parts, part = np.unique(np.take(groups, textured) if groups else textured, return_inverse=True)
+    apart = np.concatenate([
+        Cloud.around(points[part != own] if len(parts) > 1 else points).distances(points[part == own])
+        for own in range(len(parts))
+    ])  # fmt: skip
+    farthest = float(np.quantile(apart, 1 - OUTLIERS, method="higher"))
+    return Cloud.around(points, max(LEAST_LIMIT * (1 + 1 / len(parts)), 1.2 * farthest))
+
+
+def _points(signatures: Sequence[dict[str, float]]) -> np.ndarray:
+    return np.array([[traits[name] for name in SURFACE] for traits in signatures])

@@ -36,6 +36,8 @@ def signature(scan: Scan) -> dict[str, float] | None:
         "clipped": np.mean(black | white),
         "black": black.mean(),
         "white": white.mean(),
+        # Beside white air a part is dark. What overexposure spares is nearly white too.
+        "glare": np.abs(patches).mean() / (np.abs(patches).max() or 1) if white.mean() > 0.25 else 0,
         "dropout": max(_dropout(mosaic), _dropout(mosaic.T)),
         "colour": np.median(_saturation(sample[:, ::4, ::4])) if scan.channels == 3 else 0,
     }
@@ -66,7 +68,7 @@ def _texture(patches: np.ndarray) -> dict[str, float]:
     patches = patches / (upper - lower or np.ptp(patches))
     # Second differences are blind to a slope in brightness. Differenced both ways, little but noise is left.
     grain = _strength(np.diff(np.diff(patches, 2, axis=1), 2, axis=2)) / 6
-    bands = []
+    bands, direction = [], _direction(patches)
     for _ in range(4):
         bands.append(np.hypot(*(_strength(np.diff(patches, 2, axis=axis)) for axis in (1, 2))) / math.sqrt(12))
         patches = np.mean([patches[:, row::2, column::2] for row in (0, 1) for column in (0, 1)], axis=0)
@@ -77,7 +79,18 @@ def _texture(patches: np.ndarray) -> dict[str, float]:
         "texture": np.median(middle),
         "fineness": np.median(fine - coarse),
         "sharpness": np.median((middle - coarse)[busiest]),
+        "variety": np.std(coarse),
+        "streaks": np.median(np.abs(direction)),
+        "alignment": np.abs(direction.mean()),
     }
+
+
+def _direction(patches: np.ndarray) -> np.ndarray:
+    """Per patch, a complex number at twice the angle of its detail, whose length is 1 if that runs only one way."""
+    across, down = np.diff(patches, axis=2), np.diff(patches, axis=1)
+    steps = across[:, 1:] + across[:, :-1] + 1j * (down[..., 1:] + down[..., :-1])
+    steps -= steps.mean((1, 2), keepdims=True)
+    return np.square(steps).mean((1, 2)) / (np.square(np.abs(steps)).mean((1, 2)) + FAINTEST**2)
 
 
 def _strength(details: np.ndarray) -> np.ndarray:
