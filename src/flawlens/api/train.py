@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from flawlens.api.preparing import Data, check_request, planner, silenced
 from flawlens.console import say
+from flawlens.evaluation.qualification import statements
 from flawlens.evaluation.wording import describe
 from flawlens.inference.card import ModelCard
 from flawlens.inference.model import Model, load, write_model
@@ -118,7 +119,9 @@ def _announce(description: list[str], plan: Plan, closing: str) -> None:
 def _conclude(card: ModelCard) -> None:
     validation = card.validation
     say(f"\nValidation: {validation['basis']}\n{describe(validation['summary'])}")
-    if card.task not in IMAGE_TASKS:
+    if card.task in IMAGE_TASKS:
+        say("\n".join(f"{subject}: {text}" for subject, text in statements(validation["summary"]).items()))
+    else:
         say("Thresholds: " + ", ".join(f"{n} {t:g}" for n, t in zip(card.classes[1:], card.thresholds, strict=True)))
-    if validation["steps"] and not card.plan["steps"] and sum(validation["steps"]) < FEWEST_USEFUL_STEPS:
+    if card.task not in IMAGE_TASKS and not card.plan["steps"] and sum(validation["steps"]) < FEWEST_USEFUL_STEPS:
         say(f"There was time for only {sum(validation['steps'])} step(s). Give it more --minutes.")

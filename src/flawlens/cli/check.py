@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from flawlens.cli.labelling import LabelsOption
+from flawlens.cli.planning import WeightsOption
 
 
 def command(
@@ -21,11 +22,17 @@ def command(
         ),
     ] = None,
     labels: LabelsOption = None,
+    compare: Annotated[
+        bool, typer.Option(help="With -o, rank the classes that look wrong and cluster the unlabelled images.")
+    ] = True,
+    weights: WeightsOption = None,
 ) -> None:
     """Find what is wrong with a data set before training on it."""
     from flawlens.api.check import check
 
-    checked = check(data, output, listing=listings, labels=labels)
+    checked = check(data, output, listing=listings, labels=labels, compare=compare, weights=weights)
     typer.echo(checked.text)
-    typer.echo(f"Report: {checked.page.resolve()}" if checked.page else "For overlays and plots, add -o DIR.")
+    typer.echo(
+        f"Report: {checked.page.resolve()}" if checked.page else "For overlays, plots and doubtful classes, add -o DIR."
+    )
     raise typer.Exit(0 if checked.usable else 1)

@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from flawlens.console import progress_bar
+from flawlens.datasets.audit_content import Content
 from flawlens.datasets.audit_groups import IDENTICAL, Family, find_copies, find_likely_groups
 from flawlens.datasets.audit_images import Examined, examine
 from flawlens.datasets.catalogue import Catalogue, class_folder, split_of
@@ -33,6 +34,7 @@ class Audit:
     copies: list[Family]
     likely_groups: list[Family]
     problems: Problems
+    content: Content = field(default_factory=Content)
 
 
 def audit(data: Data, *, listings: Sequence[str | Path], labels: str | None) -> Audit:

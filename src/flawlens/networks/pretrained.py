@@ -21,9 +21,11 @@ def encoder(name: str, *, channels: int, weights: Path | None, **options: Any) -
         source = {"file": str(weights)}
         return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, in_chans=channels, **options)
     except Exception as error:  # safetensors, timm and torch each raise their own kinds.
-        raise UsageError(
-            f"{weights} does not hold the weights of {name}. Run `flawlens fetch-weights` again."
-        ) from error
+        raise wrong_weights(weights, name) from error
+
+
+def wrong_weights(file: Path, name: str) -> UsageError:
+    return UsageError(f"{file} does not hold the weights of {name}. Run `flawlens fetch-weights` again.")
 
 
 def short_encoder(levels: int, *, channels: int, weights: Path | None, frozen: int) -> tuple[Any, list[int]]:

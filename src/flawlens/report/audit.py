@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from flawlens.datasets.audit import Audit
+from flawlens.datasets.audit_content import Suspect
 from flawlens.datasets.audit_groups import Family
 from flawlens.datasets.audit_images import Examined, flaw_sides
 from flawlens.datasets.problems import counted, some
@@ -22,6 +23,7 @@ from flawlens.version import __version__
 
 FORMAT_VERSION = 1
 GROUPS_FILE = "suggested-groups.csv"
+RANKING_FILE, CLUSTERS_FILE = "label-ranking.csv", "clusters.csv"
 Summary = dict[str, Any]
 
 _PRINTED_PER_TOPIC = 3
@@ -53,6 +55,8 @@ def summarise(audit: Audit) -> Summary:
         "classes": [_class_figures(number, name, images) for number, name in enumerate(dataset.classes) if number],
         "duplicates": families(audit.copies),
         "likely_groups": families(audit.likely_groups),
+        "doubtful_labels": [_ranked(each) for each in audit.content.suspects],
+        "clusters": [[image.name for image in members] for members in audit.content.clusters],
         "problems": [asdict(problem) for topic in audit.problems.by_topic() for problem in topic],
     }
 
@@ -64,6 +68,12 @@ def describe(audit: Audit, summary: Summary) -> str:
         table = _class_table(summary)
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines += ["", *("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table)]
+    if suspects := audit.content.suspects:
+        lines += ["", f"Classes to look at again: {len(suspects):,}, ranked in {RANKING_FILE}"]
+        lines += [
+            f"  {s.image.name} is labelled {s.label}, but looks like {s.suggested}."
+            for s in suspects[:_PRINTED_PER_TOPIC]
+        ]
     for topic in audit.problems.by_topic():
         lines += ["", f"{'Error' if topic[0].blocking else 'Warning'}: {topic[0].topic}"]
         lines += [f"  {problem.message}" for problem in topic[:_PRINTED_PER_TOPIC]]
@@ -78,6 +88,10 @@ def write_folder(folder: Path, audit: Audit, summary: Summary) -> None:
         groups = {name: family.images[0].sample.group for family in audit.likely_groups for name in family.names}
         rows = [(image.name, groups.get(image.name, image.sample.group)) for image in audit.images]
         write_table(folder / GROUPS_FILE, ["image", "group"], rows)
+    if ranking := list(map(_ranked, audit.content.ranking)):
+        write_table(folder / RANKING_FILE, list(ranking[0]), ranking)
+    if clustered := [(name, number) for number, names in enumerate(summary["clusters"], 1) for name in names]:
+        write_table(folder / CLUSTERS_FILE, ["image", "cluster"], clustered)
     write_page(
         folder / REPORT_FILE,
         "audit.html",
@@ -87,8 +101,14 @@ def write_folder(folder: Path, audit: Audit, summary: Summary) -> None:
         class_table=_class_table(summary),
         topics=audit.problems.by_topic(),
         groups_file=GROUPS_FILE,
+        ranking_file=RANKING_FILE,
+        clusters_file=CLUSTERS_FILE,
         **figures(audit),
     )
+
+
+def _ranked(each: Suspect) -> dict[str, Any]:
+    return {"image": each.image.name, "label": each.label, "suggested": each.suggested, "doubt": round(each.doubt, 3)}
 
 
 def _class_figures(class_number: int, name: str, images: Sequence[Examined]) -> dict[str, Any]:
@@ -145,6 +165,7 @@ def _facts(audit: Audit, summary: Summary) -> list[tuple[str, str]]:
         "Groups": f"{summary['groups']:,}, as declared" if summary["groups"] < len(images) else "none declared",
         "Duplicates": _extent(audit.copies),
         "Likely groups": _extent(audit.likely_groups),
+        "Clusters": ", ".join(str(len(names)) for names in summary["clusters"]) + " images" * bool(summary["clusters"]),
     }
     return [(label, text) for label, text in facts.items() if text]
 

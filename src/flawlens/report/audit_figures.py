@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 OVERLAYS, OVERLAY_SIDE, BOXES_PER_OVERLAY = 24, 520, 200
 CLOSE_UP_CLASSES, CLOSE_UPS, CLOSE_UP_SIDE = 12, 8, 140
 FAMILIES, MEMBERS, MEMBER_SIDE = 12, 4, 160
+SUSPECTS, CLUSTER_MEMBERS, SHEET_SIDE = 24, 24, 220
 _GREY = "#8895a3"
 _BORDER = {"image border": ([0, 100, 100, 0, 0], [0, 0, 100, 100, 0])}
 
@@ -37,7 +38,7 @@ class Picture:
 
 
 def figures(audit: Audit) -> dict[str, Any]:
-    classes = audit.dataset.classes
+    classes, content = audit.dataset.classes, audit.content
     colours = {name: css_colour(number) for number, name in enumerate(classes) if number}
     shown = sorted(set().union(*(image.classes for image in audit.images if len(image.flaws))))
     return {
@@ -47,7 +48,14 @@ def figures(audit: Audit) -> dict[str, Any]:
         "close_ups": {classes[number]: _close_ups(audit.images, number) for number in shown[:CLOSE_UP_CLASSES]},
         "copies": _family_pictures(audit.copies),
         "likely_groups": _family_pictures(audit.likely_groups),
+        "suspects": [_small(each.image, f"{each.label}, or {each.suggested}?") for each in content.suspects[:SUSPECTS]],
+        "clusters": [(len(own), [_small(each) for each in _spread(own, CLUSTER_MEMBERS)]) for own in content.clusters],
     }
+
+
+def _small(image: Examined, caption: str = "") -> Picture:
+    picture = thumbnail(np.asarray(image.sample.read()), longest=SHEET_SIDE)
+    return Picture(picture, image.name, caption, aspect=image.grid[1] / image.grid[0])
 
 
 def _charts(audit: Audit, colours: dict[str, str]) -> dict[str, Markup]:

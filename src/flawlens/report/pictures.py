@@ -67,6 +67,13 @@ def stencil(marked: np.ndarray) -> str:
     return embedded(picture, "png", transparency=0, compress_level=3)
 
 
+def veil(strength: np.ndarray) -> str:
+    """Data URI of an 8-bit map: white, and as opaque as the map is high, in 32 steps that compress well."""
+    picture = Image.fromarray(strength // 8)
+    picture.putpalette([value for level in range(32) for value in (255, 255, 255, 8 * level)], "RGBA")
+    return embedded(picture, "png", compress_level=3)
+
+
 def embedded(picture: Image.Image, kind: str, **options: int) -> str:
     file = io.BytesIO()
     picture.save(file, kind, **options)

@@ -16,7 +16,7 @@ from flawlens.findings import Band, Inspection
 from flawlens.report import charts, gallery
 from flawlens.report.maps import Layer
 from flawlens.report.marks import Mark, extent, outlines, singled_out
-from flawlens.report.pictures import css_colour, data_uri, scaled, shrink, shrink_marks, stencil, viewable
+from flawlens.report.pictures import css_colour, data_uri, scaled, shrink, shrink_marks, stencil, veil, viewable
 from flawlens.report.rows import FindingRows
 from flawlens.scan import Pixels, Scan
 
@@ -122,6 +122,8 @@ class Viewer:
         if inspection.probabilities is not None:
             planes = (Layer(inspection.probabilities, number) for number in range(len(self.thresholds)))
             maps = [_shrunk(plane.__getitem__, window, size, shrink_marks) for plane in planes]
+            if inspection.mask is None:  # A classifier's maps show where it looked.
+                return layers | {"heat": veil(np.maximum.reduce(maps))}
             uncertain = [
                 cv2.inRange(plane, round(127.5 * threshold), round(127.5 * (1 + threshold)))  # type: ignore[call-overload]
                 for plane, threshold in zip(maps, self.thresholds, strict=True)

@@ -80,6 +80,7 @@ class Drawing {
     this.paste(context, mode === "probability" ? layers.probability : layers.photo, box);
     if (mode === "probability") this.stencil(layers.uncertain, box, themed("uncertain"), { opacity: 0.8 });
     if (mode === "overlay") {
+      if (layers.heat) this.stencil(layers.heat, box, themed("breach"), { opacity: 0.8 });
       if (layers.unlabelled) this.stencil(layers.unlabelled, box, themed("unlabelled"), { opacity: 0.6 });
       for (const [number, image] of Object.entries(layers.called)) {
         this.stencil(image, box, colourOf(number), { opacity: 0.25, outline: 1 });

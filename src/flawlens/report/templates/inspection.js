@@ -97,8 +97,10 @@ async function open(index, finding) {
   byId("viewer-verdict").replaceChildren(badge(image.verdict));
   byId("viewer-place").textContent = `${data.shown.indexOf(index) + 1} of ${data.shown.length}`;
   Object.assign(byId("viewer-reason"), { textContent: image.remark, hidden: !image.remark });
+  const labelled = image.true_class ? `, labelled ${image.true_class}` : "";
+  const outcome = "findings" in image ? `${formatted(image.findings)} finding${image.findings === 1 ? "" : "s"}` : `${image.class} with ${formatted(image.score)}${labelled}`;
   const faults = (image.missed ?? 0) + (image.false_calls ?? 0);
-  byId("viewer-detail").textContent = `${width} × ${height} px, ${formatted(image.findings)} finding${image.findings === 1 ? "" : "s"}.` +
+  byId("viewer-detail").textContent = `${width} × ${height} px, ${outcome}.` +
     (view.scale < 1 ? ` The picture is reduced to ${formatted(Math.ceil(100 * view.scale))}%, the close-ups are not.` : "") +
     (faults > view.faults.length ? ` The largest ${view.faults.length} of ${faults} misses and false calls are marked.` : "");
   if (byId("unlabelled")) byId("unlabelled").hidden = !view.pictures[0].unlabelled;
