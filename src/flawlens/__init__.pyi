@@ -1,3 +1,4 @@
+from .api.align import align as align
 from .api.check import check as check
 from .api.demo import demo as demo
 from .api.evaluate import evaluate as evaluate

@@ -16,6 +16,7 @@ VERBS = (
     "evaluate",
     "study",
     "simulate",
+    "align",
     "pores",
     "growth",
     "strength",
