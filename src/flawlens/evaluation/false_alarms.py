@@ -1,0 +1,70 @@
+"""The threshold that keeps false alarms to a chosen rate, from the scores of good parts that a model never saw."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from flawlens.datasets.problems import counted
+
+LEVELS = 256
+OTHER_RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
+
+
+def level_of(scores: Sequence[float]) -> np.ndarray:
+    """Scores come from maps of 8 bits."""
+    return np.rint(np.multiply(scores, LEVELS - 1)).astype(int)
+
+
+def parts_needed(rate: float) -> int:
+    return math.ceil(round(1 / rate, 6)) - 1
+
+
+def threshold_for(scores: Sequence[float], groups: Sequence[str], rate: float) -> float:
+    """The lowest at which an image of a new good part is rejected with a chance of at most `rate`.
+
+    This is conformal risk control: each part counts once, with the share of its images that are rejected, and the new
+    part is assumed to be rejected. With too few parts for that, the threshold just passes all of them.
+    """
+    _, part, views = np.unique(groups, return_inverse=True, return_counts=True)
+    at_level = np.bincount(level_of(scores), 1 / views[part], LEVELS)
+    rejected = len(views) - at_level.cumsum()
+    level = int(np.argmax(rejected <= max(rate * (len(views) + 1) - 1, 0) + 1e-6))
+    # The top level stays above every threshold, so that no model accepts everything.
+    return round((min(level, LEVELS - 2) + 0.5) / (LEVELS - 1), 3)
+
+
+def calibrate(scores: Sequence[float], groups: Sequence[str], rate: float) -> tuple[float, dict[str, Any]]:
+    """The threshold, and the record of it that a model keeps."""
+    parts = len(set(groups))
+    return threshold_for(scores, groups, rate), {
+        "false_alarms": rate,
+        "supported": parts >= parts_needed(rate),
+        "parts": parts,
+        "images": len(scores),
+        "thresholds": [
+            [each, threshold_for(scores, groups, each)] for each in OTHER_RATES if parts >= parts_needed(each)
+        ],
+    }
+
+
+def calibration_basis(calibration: Mapping[str, Any]) -> str:
+    parts, rate = calibration["parts"], calibration["false_alarms"]
+    said = f"{counted(calibration['images'], 'image')} of {parts} good parts, each scored without its own part. "
+    if calibration["supported"]:
+        said += f"The threshold is set on them for {percent(rate)} false alarms."
+    else:
+        said += (
+            f"TOO FEW PARTS for {percent(rate)} false alarms, which takes {parts_needed(rate)}. The threshold just "
+            f"passes all of these; expect up to {1 / (parts + 1):.1%}."
+        )
+    if others := calibration["thresholds"]:
+        said += f" Thresholds by rate: {', '.join(f'{value:g} for {percent(each)}' for each, value in others)}."
+    if parts == calibration["images"]:
+        said += " Each image was taken for another part. If some show the same one, name them in a groups.csv."
+    return said + " Good parts cannot show how many flaws are found: evaluate on flawed ones."
+
+
+def percent(rate: float) -> str:
+    return f"{100 * rate:g}%"
