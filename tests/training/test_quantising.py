@@ -7,12 +7,12 @@ from onnx import TensorProto, helper, numpy_helper
 
 from flawlens.inference.card import GRAPH_FILE
 from flawlens.inference.runtimes import CPU_RUNTIMES, deviation, onnxruntime_predictor, openvino_predictor
-from flawlens.training.binary_storage import packed
 from flawlens.training.export import export, reference_image
 from flawlens.training.methods import build_network
 from flawlens.training.plan import Plan
 from flawlens.training.quantising import Quantiser
 from flawlens.training.ranges import RangeMeter
+from flawlens.training.weight_storage import packed
 
 
 def in_int8(graph, image):

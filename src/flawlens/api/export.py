@@ -66,9 +66,10 @@ def export(
     learning = opened(data, listing)
     if tunes and not learning.is_labelled:
         raise UsageError(f"{learning.source} has no labels, which --prune and --binary need to fine-tune the model on.")
+    calibrates = int8 and original.card.task != "classify"
     if validation is not None:
         checking = opened(validation, None)
-    elif int8 or tunes:
+    elif calibrates or tunes:
         learning, checking = divided(learning, for_training=tunes)
     else:
         checking = learning
@@ -86,7 +87,7 @@ def export(
             write_model(folder, card, files)
             files |= quantised(load(folder), learning, trial.block, scratch)
         if binary:
-            from flawlens.training.binary_storage import packed
+            from flawlens.training.weight_storage import packed
 
             files[GRAPH_FILE] = packed(files[GRAPH_FILE])
         write_model(folder, card, files)
@@ -110,7 +111,7 @@ def export(
             },
             tolerance=tolerance,
             verdict_tolerance=verdict_tolerance,
-            notes=list(_notes(trial, checking, int8 and checking is learning)),
+            notes=list(_notes(trial, checking, calibrates and checking is learning)),
         )
         if any(proof.faults()):
             raise RefusedError(proof)
@@ -134,8 +135,8 @@ def _check_model(model: Model, int8: bool, tunes: bool) -> None:
         raise UsageError(f"{model.name} is a filter or a RieszNet, which has no ONNX graph to export. Use it as it is.")
     if tunes and model.card.task in IMAGE_TASKS:
         raise UsageError(
-            f"{model.name} is built on a fixed pretrained network, which has no training to make up for --prune or "
-            "--binary. Use --int8."
+            f"{model.name} rests on a pretrained network that is not trained further, so nothing could make up for "
+            "--prune or --binary. Use --int8."
         )
     if tunes:
         check_request(None, {})
@@ -148,6 +149,8 @@ def _notes(trial: Trial, data: Opened, calibrated_on: bool) -> Iterator[str]:
     yield f"Checked on {counted(len(outcome.verdicts), 'image')} of {data.source}."
     if not data.is_labelled:
         yield "They have no labels, so the original's own results stand in for those."
+    if data.flaws_are_simulated:
+        yield "None was flawed, so half are copies with SIMULATED blemishes. Give real flaws with --validation."
     if calibrated_on:
         yield "They show a single part, which also served for calibration. Give others with --validation."
     if outcome.seen_in_training:

@@ -8,11 +8,18 @@ from functools import partial
 import numpy as np
 
 from flawlens.api.evaluate import labelled_for
+from flawlens.console import say
 from flawlens.datasets import Box, Dataset, Sample
+from flawlens.datasets.anomaly import Known
 from flawlens.datasets.dataset import Truth
 from flawlens.datasets.duplicates import with_duplicates_grouped
+from flawlens.datasets.legend import FLAW
 from flawlens.errors import UsageError
 from flawlens.inference.model import Model
+from flawlens.inference.normalisation import standardiser
+from flawlens.inference.prediction import require_image
+from flawlens.scan import Scan
+from flawlens.simulation.blemishes import add_blemishes
 
 CALIBRATION_IMAGES = 32
 """Ranges hardly grow beyond so many, and the other images serve the check better."""
@@ -22,22 +29,44 @@ CALIBRATION_IMAGES = 32
 class Opened:
     dataset: Dataset
     source: str
+    flaws_are_simulated: bool = False
 
     @property
     def is_labelled(self) -> bool:
         return self.dataset.kind != "none"
 
     def only(self, samples: list[Sample]) -> "Opened":
-        return replace(self, dataset=replace(self.dataset, samples=samples, notes=[]))
+        return replace(self, dataset=replace(self.dataset, samples=samples))
 
 
 def open_for(model: Model, opener: Callable[..., Dataset], labels: str | None, source: str) -> Opened:
+    """Good images alone would neither calibrate an anomaly model for flaws nor show that it still finds them."""
     try:
-        return Opened(labelled_for(model, opener, labels, source), source)
+        dataset = labelled_for(model, opener, labels, source)
     except UsageError:
         if (dataset := opener(labels=labels)).kind != "none":
             raise
-        return Opened(dataset, source)
+    for note in dataset.notes:
+        say(note)
+    if model.card.task != "anomaly" or any(sample.image_class for sample in dataset.samples):
+        return Opened(replace(dataset, notes=[]), source)
+    good = [Known(each.name, each.path, each.group, each.read, image_class=0) for each in dataset.samples]
+    flawed = [
+        Known(f"blemished/{each.name}", None, each.group, partial(_blemished, each, model, seed), None, None, 1, FLAW)
+        for seed, each in enumerate(good)
+    ]
+    return Opened(Dataset([*good, *flawed], model.classes, "classes"), source, flaws_are_simulated=True)
+
+
+def _blemished(sample: Sample, model: Model, seed: int) -> Scan:
+    scan = sample.read()
+    require_image(scan)
+    standardise = replace(standardiser(scan, model.card.normalisation), channels=scan.channels)
+    values = standardise(np.asarray(scan))
+    pixels = add_blemishes(np.random.default_rng(seed), values, values)[0] * standardise.scale + standardise.offset
+    if scan.dtype.kind != "f":
+        pixels = pixels.round().clip(np.iinfo(scan.dtype).min, np.iinfo(scan.dtype).max)
+    return replace(scan, pixels=pixels.reshape(scan.shape).astype(scan.dtype), source=None)
 
 
 def divided(data: Opened, *, for_training: bool) -> tuple[Opened, Opened]:
@@ -74,6 +103,13 @@ def labelled_by(model: Model, dataset: Dataset) -> Dataset:
     def boxes(sample: Sample) -> tuple[Box, ...]:
         return tuple(Box(box.class_number, box.start, box.stop) for box in model.inspect(sample.read()).findings)
 
+    def image_class(sample: Sample) -> int | None:
+        overall = model.inspect(sample.read()).overall
+        return overall and overall.class_number
+
+    if model.card.task == "classify":
+        samples = [replace(each, image_class=image_class(each)) for each in dataset.samples]
+        return Dataset(samples, model.classes, "classes")
     if model.card.task == "detect":
         return Dataset([replace(each, boxes=boxes(each)) for each in dataset.samples], model.classes, "boxes")
     return Dataset([replace(each, mask_reader=partial(mask, each)) for each in dataset.samples], model.classes, "masks")

@@ -37,22 +37,11 @@ def fine_tuned(
 
 def quantised(model: Model, data: Opened, block: np.ndarray, scratch: Path) -> dict[str, bytes]:
     """Every runtime must give the same output for the result, on the reference input and on the real `block`."""
-    from flawlens.training.quantising import Quantiser
-    from flawlens.training.ranges import RangeMeter
+    from flawlens.training.weight_storage import with_matrices_as_bytes
 
     content = read_verified(model.folder, model.card, GRAPH_FILE)
-    quantiser = Quantiser(content)
-    if quantiser.unlearnt.issuperset(quantiser.tensors):
-        raise UsageError("This network has no convolutions beyond its first, so int8 gains nothing. Leave out --int8.")
-    meter = RangeMeter(content, quantiser.tensors, runtimes.RUNTIMES[model.runtime], axes=model.card.geometry.axes)
-    jobs = [Job(sample.name, sample.name, sample.read, sample.path) for sample in for_calibration(data)]
-    say(f"Calibrating on {counted(len(jobs), 'image')}.")
-    results = Batch(watched(model, meter.show), jobs, {}, report=False).run(scratch / "calibration")
-    if len(results.errors) == len(jobs):
-        raise UsageError(f"No image of {data.source} can be used for calibration. The first: {results.errors[0].error}")
-    graph = quantiser.quantised(meter.ranges())
-    runtimes.release_memory()
-
+    is_transformer = model.card.task == "classify"
+    graph = with_matrices_as_bytes(content) if is_transformer else _calibrated(content, model, data, scratch)
     image = safetensors.numpy.load(read_verified(model.folder, model.card, REFERENCE_FILE))["image"]
     predictors = (start(graph) for start in runtimes.CPU_RUNTIMES.values())
     first, second = ([predictor(image), predictor(block)] for predictor in predictors)
@@ -62,3 +51,18 @@ def quantised(model: Model, data: Opened, block: np.ndarray, scratch: Path) -> d
             "verdicts would depend on the PC. Leave out --int8."
         )
     return {GRAPH_FILE: graph, REFERENCE_FILE: safetensors.numpy.save({"image": image, "output": first[0]})}
+
+
+def _calibrated(content: bytes, model: Model, data: Opened, scratch: Path) -> bytes:
+    from flawlens.training.quantising import Quantiser
+    from flawlens.training.ranges import RangeMeter
+
+    quantiser = Quantiser(content)
+    meter = RangeMeter(content, quantiser.tensors, runtimes.RUNTIMES[model.runtime], axes=model.card.geometry.axes)
+    jobs = [Job(sample.name, sample.name, sample.read, sample.path) for sample in for_calibration(data)]
+    say(f"Calibrating on {counted(len(jobs), 'image')}.")
+    results = Batch(watched(model, meter.show), jobs, {}, report=False).run(scratch / "calibration")
+    if len(results.errors) == len(jobs):
+        raise UsageError(f"No image of {data.source} can be used for calibration. The first: {results.errors[0].error}")
+    runtimes.release_memory()
+    return quantiser.quantised(meter.ranges())

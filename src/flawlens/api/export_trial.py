@@ -17,7 +17,7 @@ from flawlens.inference.model import Model
 from flawlens.inference.runtimes import release_memory
 from flawlens.report.records import ImageResult
 
-METRICS = {"ap50": "AP50", "mean_iou": "mean IoU"}
+METRICS = {"ap50": "AP50", "mean_iou": "mean IoU", "auroc": "AUROC", "balanced_accuracy": "balanced accuracy"}
 TIMINGS = 5
 
 
@@ -61,8 +61,8 @@ class Trial:
         metric, score = METRICS[key], summary[key]
         if score is None:
             raise UsageError(
-                f"The images of {self._data.source} on which the export is checked show no flaw, so they cannot prove "
-                "that it still finds any. Give some that do, with --validation."
+                f"The images of {self._data.source} on which the export is checked give no {metric}, since they show "
+                "no flaw, or are all of one class. Give others with --validation."
             )
         if not self._data.is_labelled and key == "mean_iou":
             # One pixel along an outline is a large share of a thin flaw, and neither model need be right about it.

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 import numpy as np
 from onnx import NodeProto
 
-from flawlens.training.binary_storage import is_binary
 from flawlens.training.graph import Graph, attributes_of
 from flawlens.training.ranges import Range
+from flawlens.training.weight_storage import is_binary
 
 WEIGHT_LEVELS = 63
 """Without VNNI, two products of a weight and a byte are added in 16 bits, and would overflow with more."""
@@ -36,8 +36,13 @@ class Quantiser:
         for node in graph.nodes:
             if node.output[0] not in self.convolutions and set(node.input) <= {"", *self.unlearnt, *graph.constants}:
                 self.unlearnt.update(node.output)
-        readers = [*self.convolutions.values(), *(n for n in graph.nodes if n.op_type in ("Resize", "MaxPool"))]
-        self.tensors = list(dict.fromkeys(node.input[0] for node in readers))
+        self.convolved: set[str] = set()
+        for node in reversed(graph.nodes):
+            if node.output[0] in self.convolutions or self.convolved.intersection(node.output):
+                self.convolved.update(node.input)
+        # Maps that are only moved about go faster as bytes too.
+        moves = (n for n in graph.nodes if n.op_type in ("Resize", "MaxPool") and n.output[0] in self.convolved)
+        self.tensors = list(dict.fromkeys(node.input[0] for node in (*self.convolutions.values(), *moves)))
         """Those that are rounded, and whose ranges must be measured."""
         self.gains: dict[str, np.ndarray] = {}
         self.scales: dict[str, np.float32] = {}
@@ -59,7 +64,8 @@ class Quantiser:
             elif name in self.gains:  # The end of the byte's range takes the place of a ceiling.
                 graph.add("Relu", name, node.input[0])
             else:
-                node.input[:] = [self.rounded.get(each, each) for each in node.input]
+                if name in self.convolved:  # What is on its way out keeps its precision, and is never clipped.
+                    node.input[:] = [self.rounded.get(each, each) for each in node.input]
                 graph.keep(node)
             if name in self.tensors:
                 self._round(name, ranges[name])

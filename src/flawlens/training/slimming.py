@@ -12,12 +12,12 @@ from torch import nn
 from flawlens.errors import UsageError
 from flawlens.networks.binary import BinaryConvolution
 from flawlens.networks.layers import Network
-from flawlens.training.binary_storage import FEWEST_WEIGHTS
 from flawlens.training.hardware import choose_device, keep_freed_memory
 from flawlens.training.planning import Job
 from flawlens.training.running import run_job
 from flawlens.training.stepping import Objective
 from flawlens.training.task import Task, Trained
+from flawlens.training.weight_storage import FEWEST_WEIGHTS
 
 RATING_BATCHES = 16
 CHANNEL_MULTIPLE = 8
