@@ -245,7 +245,7 @@ def main():
     parser.add_argument("--output", type=Path, default=Path(__file__).parent / "runs/serving", help="keeps the models")
     parser.add_argument("--strips", type=int, default=40)
     parser.add_argument("--requests", type=int, default=10_000)
-    parser.add_argument("--kills", type=int, default=8)
+    parser.add_argument("--kills", type=int, default=6)
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     models, strips = prepare(options.output)

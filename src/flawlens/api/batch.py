@@ -49,6 +49,7 @@ class Batch:
     assess: Callable[[list[ImageResult], list[Record]], dict[str, Any]] = lambda images, parts: {}
     memory: str | int | None = None
     scheduler: str | None = None
+    align: bool = True
 
     def run(self, output: str | Path | None) -> Results:
         """Write the results folder, or without `output` keep everything in memory."""
@@ -94,7 +95,7 @@ class Batch:
         self, space: Workspace | None, page: InspectionReport | None, keep: Callable[[Outcome], None]
     ) -> list[ImageResult]:
         writer = FileWriter(self.model.classes, self.extras)
-        inspector = Inspector(self.model, self.threshold, self.judge, page.viewer if page else None, writer)
+        inspector = Inspector(self.model, self.threshold, self.judge, page.viewer if page else None, writer, self.align)
         stems = output_stems([job.file_name for job in self.jobs])
         tasks = [(job, stem, space.desk(stem) if space else None) for job, stem in zip(self.jobs, stems, strict=True)]
         memory = None if self.memory is None else budget.parse_memory(self.memory)

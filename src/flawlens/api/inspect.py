@@ -26,6 +26,7 @@ def inspect(
     threshold: float | None = None,
     rules: "GivenRules | None" = None,
     stack: bool = False,
+    align: bool = True,
     magnification: float | None = None,
     raw_shape: str | Sequence[int] | None = None,
     raw_dtype: str | None = None,
@@ -46,7 +47,7 @@ def inspect(
     `rules` is a TOML file, or a mapping like its content, whose limits accept or reject each image and part.
     `probabilities` also writes the maps behind the masks. `export` is "coco" or "labelme", for correcting the masks
     in a labelling tool. For volumes, `apertures` writes the map of local apertures, `mesh` the surface of the flaws,
-    and `mask_format` is "tif" or "zarr".
+    and `mask_format` is "tif" or "zarr". A FIB-SEM model first takes the drift out of a stack, unless `align` is false.
 
     `memory` ("4GB", or bytes) bounds all processes together; by default it is a share of what is free. `scheduler` is
     the address of a Dask scheduler. An interrupted run resumes when it is called again.
@@ -74,4 +75,8 @@ def inspect(
     read = partial(formats.read, **reading)  # type: ignore[arg-type]
     # Workers have working directories of their own.
     jobs = gather(inputs, read, stack=stack, absolute=bool(scheduler))
-    return Batch(model, jobs, reading, threshold, report, extras, judge, memory=memory, scheduler=scheduler).run(output)
+    settings = reading | ({"align": align} if model.card.is_porous else {})
+    batch = Batch(
+        model, jobs, settings, threshold, report, extras, judge, memory=memory, scheduler=scheduler, align=align
+    )
+    return batch.run(output)

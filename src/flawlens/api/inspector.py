@@ -16,6 +16,7 @@ from flawlens.evaluation.comparison import Score
 from flawlens.findings import Inspection
 from flawlens.formats.lazy import LazyPixels
 from flawlens.inference.engine import Engine
+from flawlens.inference.familiarity import unfamiliarity
 from flawlens.inference.model import Model
 from flawlens.inference.sources import held_bytes, identify, read_whole, require_readable, streamable
 from flawlens.inference.workers import ClusterError
@@ -59,6 +60,7 @@ class Inspector:
     judge: "Judge | None"
     viewer: Viewer | None
     writer: FileWriter
+    align: bool = True
 
     def read(self, job: Job, engine: Engine) -> Scan | Outcome:
         try:
@@ -109,10 +111,17 @@ class Inspector:
         if desk and engine.scratch:
             engine = replace(engine, scratch=desk.stages(identity))
 
-        inspection = self.model.inspect(scan, threshold=self.threshold, engine=engine)
+        # Labels belong to a stack as it is stored, so one that is scored is not aligned.
+        if self.model.card.is_porous and not job.compare:
+            from flawlens.inference.porous import inspect_porous  # Numba, which other images need not wait for.
+
+            scan, inspection = inspect_porous(self.model, scan, self.threshold, engine, align=self.align)
+        else:
+            inspection = self.model.inspect(scan, threshold=self.threshold, engine=engine)
         record: Record = _identity(job) | describe_inspection(scan, inspection, self.model.classes, engine) | hashes
         record["source"] = printable(str(scan.source.resolve())) if scan.source else None
-        record["doubts"] = inspection.doubts
+        distance = unfamiliarity(self.model.card, scan)
+        record |= {"doubts": inspection.doubts, "unfamiliarity": distance and round(distance, 3)}
         comparison = job.compare(scan, inspection) if job.compare else None
         if comparison:
             record["totals"] |= comparison.totals

@@ -57,7 +57,7 @@ class Station:
             from flawlens.api.judging import Judge
 
             judge = Judge(rules, self.model, threshold)
-            if judge.rules.book.views_per_part:
+            if (judge.rules.book.views_per_part or 1) > 1:
                 say("Each image gets its own verdict here: views_per_part is not checked.")
         described = judge.describe(None) if judge else None
         self.about = describe_setup(self.model, reading, self.model.thresholds(threshold), described)

@@ -13,7 +13,8 @@ ModelArgument = Annotated[
     Path,
     typer.Argument(
         metavar="MODEL",
-        help="The folder that `flawlens train` wrote, or ct-cracks, sheet-filter, percolation or template-matching.",
+        help="The folder that `flawlens train` wrote; for CT also ct-cracks, sheet-filter, percolation or "
+        "template-matching, and for FIB-SEM otsu or morphological.",
     ),
 ]
 ResultsOption = Annotated[
@@ -40,6 +41,7 @@ def command(
     threshold: ThresholdOption = None,
     rules: RulesOption = None,
     stack: StackOption = False,
+    align: Annotated[bool, typer.Option(help="With a FIB-SEM model, first take the drift out of a stack.")] = True,
     magnification: MagnificationOption = None,
     raw_shape: RawShapeOption = None,
     raw_dtype: RawDtypeOption = None,
@@ -96,8 +98,8 @@ def command(
         "scheduler": scheduler,
     }
     if watch:
-        if unfit := [f"--{name.replace('_', '-')}" for name, value in of_batches.items() if value]:
-            raise UsageError(f"--watch cannot be combined with {unfit[0]}. Leave one of them out.")
+        if unfit := [name for name, value in (of_batches | {"no_align": not align}).items() if value]:
+            raise UsageError(f"--watch cannot be combined with --{unfit[0].replace('_', '-')}. Leave one of them out.")
         _watch(model, inputs, output, shared if settle is None else shared | {"settle": settle})
         return
     if settle is not None:
@@ -107,9 +109,11 @@ def command(
     from flawlens.api.inspect import inspect
     from flawlens.datasets.problems import counted
 
-    results = inspect(model, inputs, output, report=report, **shared, **of_batches)
+    results = inspect(model, inputs, output, report=report, align=align, **shared, **of_batches)
     findings = sum(image.totals.get("findings", 0) for image in results.images)
-    conclude(results, f"{tally((image.verdict for image in results.images), 'image')}, {counted(findings, 'finding')}.")
+    porosities = [image.totals["porosity_percent"] for image in results.images if "porosity_percent" in image.totals]
+    found = f"mean porosity {sum(porosities) / len(porosities):.2f} %" if porosities else counted(findings, "finding")
+    conclude(results, f"{tally((image.verdict for image in results.images), 'image')}, {found}.")
 
 
 def _watch(model: Path, inputs: list[str], output: Path, options: dict[str, Any]) -> None:

@@ -19,7 +19,8 @@ RECORD_FILE = "record.sqlite"
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"flaw")
 COLUMNS = (
-    *("number", "time", "image", "part", "verdict", "class", "score", "error", "reason", "rule", "drift"),
+    *("number", "time", "image", "part", "verdict", "class", "score", "error", "reason", "rule"),
+    *("unfamiliarity", "drift"),
     *("review", "reviewer", "review_comment", "review_time"),
     *("file_hash", "pixel_hash", "model_hash", "rules_file", "rules_hash", "runtime", "product_version"),
 )

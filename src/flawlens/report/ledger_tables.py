@@ -1,7 +1,7 @@
 """images.csv and findings.csv that keep up with a record."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
@@ -11,20 +11,23 @@ from flawlens.report.ledger import Ledger
 from flawlens.report.records import Record
 
 ENTRY_COLUMNS = (*IMAGE_COLUMNS, "rule", "number", "time", "drift", "mask")
+LOCKED_SECONDS = 10
 
 
 class LedgerTables:
     """New rows are appended. A table is written anew only when it needs a further column, or is not as it was left."""
 
     def __init__(self, ledger: Ledger, folder: Path) -> None:
-        self._ledger, self._folder = ledger, folder
+        self._ledger, self._folder, self._locked_until = ledger, folder, 0.0
 
     def update(self) -> None:
-        # On Windows a table that is open in a spreadsheet is locked. It catches up when it is closed.
-        with suppress(PermissionError):
+        if time.monotonic() < self._locked_until:
+            return
+        try:
             self._update("images.csv", ENTRY_COLUMNS, _image_rows)
-        with suppress(PermissionError):
             self._update("findings.csv", (*FINDING_COLUMNS, "number"), self._finding_rows)
+        except PermissionError:  # On Windows, a table that is open in a spreadsheet. It catches up when it is closed.
+            self._locked_until = time.monotonic() + LOCKED_SECONDS
 
     def _update(self, name: str, first_columns: Iterable[str], rows_of: Callable[[Record], list[Record]]) -> None:
         path, last = self._folder / name, self._ledger.last_number()

@@ -17,6 +17,7 @@ class Answer(BaseModel):
     score: float
     reason: str | None
     rule: str | None = None
+    unfamiliarity: float | None = Field(description="Distance from the training images. Above 1 means review.")
     drift: str | None = Field(description="A warning while recent images are unlike the training images.")
     shape: list[int] = Field(description="(z,) y, x.")
     spacing_mm: list[float] | None

@@ -78,7 +78,7 @@ def preview(studio: Studio, place: At) -> dict[str, bool]:
 @router.get("/tiles/preview")
 def preview_tile(studio: Studio, place: At, tile: Annotated[Tile, Depends()]) -> Response:
     corner = tuple(side.start for side in tile.window(studio.images.grid(place), CELL))
-    return png(coloured(studio.preview.predict(_head(studio), place, corner)[0], fill=75, outline=170))
+    return png(coloured(studio.preview.predict(_head(studio), place, corner)[0], fill=85, outline=215))
 
 
 @router.get("/api/suggestion")

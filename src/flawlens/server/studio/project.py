@@ -53,18 +53,20 @@ class Folder:
             classes = self.labels.classes
             if len(classes) == MAX_CLASSES:
                 raise UsageError(f"There can be no more than {MAX_CLASSES - 1} classes.")
-            self._update(classes=self.labels.project.classes | {self.kind: [*classes, self._free(name)]})
+            self._update(classes=self.labels.project.classes | {self.kind: [*classes, _unused(name, classes)]})
             return len(classes)
 
     def rename_class(self, old: str, new: str) -> None:
+        """In every kind of label that has it."""
         with self._lock:
-            project, classes = self.labels.project, self.labels.classes
-            if old not in classes[1:]:
+            project = self.labels.project
+            if old not in self.labels.classes[1:]:
                 raise UsageError(f"There is no class {old} to rename. Reload the page.")
-            new = self._free(new, old)
+            sharing = [name for names in project.classes.values() if old in names for name in names if name != old]
+            new = _unused(new, sharing)
             renamed = {old: new} | {was: new if now == old else now for was, now in project.renamed.items()}
-            classes = [new if name == old else name for name in classes]
-            self._update(classes=project.classes | {self.kind: classes}, renamed=renamed)
+            kinds = {kind: [new if n == old else n for n in names] for kind, names in project.classes.items()}
+            self._update(classes=kinds, renamed=renamed)
 
     def number_of(self, name: str) -> int:
         """The number of a model's class, which is added if it is new here."""
@@ -74,12 +76,6 @@ class Folder:
                 if spelling in numbers:
                     return numbers[spelling]
             return self.add_class(name)
-
-    def _free(self, name: str, own: str | None = None) -> str:
-        taken = {IGNORE, *(fold(other) for other in self.labels.classes if other != own)}
-        if not name.strip() or fold(canonical(name)) in taken:
-            raise UsageError(f"A class cannot be called '{name}'. Choose a name that is not in use.")
-        return canonical(name)
 
     def _own_labels(self, kind: LabelKind | None) -> Dataset:
         source = replace(self._source, problems=Problems())
@@ -97,3 +93,9 @@ class Folder:
         project = project.model_copy(update={"classes": project.classes | {project.kind: classes}})
         write_atomically(self.files.project, project.model_dump_json(indent=1).encode())
         self.labels = StudioLabels(self.files, project, own)
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    if not name.strip() or fold(canonical(name)) in (IGNORE, *map(fold, taken)):
+        raise UsageError(f"A class cannot be called '{name}'. Choose a name that is not in use.")
+    return canonical(name)

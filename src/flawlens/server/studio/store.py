@@ -32,6 +32,7 @@ class LabelStore:
     def __init__(self, folder: Folder, images: Images) -> None:
         self._folder, self._images, self._lock = folder, images, threading.RLock()
         self._planes, self._own_mask = lru_cache(4)(self._read_plane), lru_cache(2)(Sample.read_mask)
+        self._just_saved: dict[tuple[Place, str], np.ndarray] = {}
         # What the label's file held before each step; None where there was no file.
         self._steps: dict[tuple[Path, str], deque[bytes | None]] = defaultdict(lambda: deque(maxlen=UNDO_STEPS))
 
@@ -77,6 +78,7 @@ class LabelStore:
             if not np.array_equal(plane, self.plane(place)):
                 is_void = plane.min() == UNLABELLED and place.image not in self._folder.labels.inherited
                 self._save(place, None if is_void else _encoded(plane))
+                self._just_saved = {(place, self.revision(place)): plane}  # A large one is slow to read back.
 
     def mark(self, place: Place, revision: str, kind: str, marks: Marks) -> None:
         with self._lock:
@@ -120,7 +122,8 @@ class LabelStore:
         return path.read_bytes() if (path := self._path(place)).exists() else None
 
     def _read_plane(self, place: Place, revision: str) -> np.ndarray:
-        """`revision` only keys the cache."""
+        if (place, revision) in self._just_saved:
+            return self._just_saved[place, revision]
         grid, labels = self._images.grid(place), self._folder.labels
         if labels.project.kind == "masks" and (path := self._path(place)).exists():
             return read_plane(path, grid)

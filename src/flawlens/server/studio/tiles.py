@@ -23,7 +23,7 @@ BACKGROUND_COLOUR = (124, 108, 255)
 class Tile:
     """The one in column `x` and row `y` of an image that is halved `level` times."""
 
-    level: Annotated[int, Query(ge=0, le=16)]
+    level: Annotated[int, Query(ge=0, le=10)]
     x: Annotated[int, Query(ge=0)]
     y: Annotated[int, Query(ge=0)]
 
@@ -44,9 +44,10 @@ def windowed(pixels: np.ndarray, low: float, high: float) -> np.ndarray:
 
 def marks_tile(marks: np.ndarray, tile: Tile, *, fill: int, background: int = 0) -> Response:
     part = marks[tile.window(marks.shape, SIDE << tile.level)]
-    size = (-(-part.shape[0] >> tile.level), -(-part.shape[1] >> tile.level))
     # Adding one makes "not labelled" the lowest number, so that any stroke outlasts the shrinking.
-    return png(coloured(shrink_marks(part + np.uint8(1), size) - np.uint8(1), fill=fill, background=background))
+    part = np.pad(part + np.uint8(1), [(0, -length % 2**tile.level) for length in part.shape])
+    shrunk = shrink_marks(part, (part.shape[0] >> tile.level, part.shape[1] >> tile.level)) - np.uint8(1)
+    return png(coloured(shrunk, fill=fill, background=background))
 
 
 def coloured(marks: np.ndarray, *, fill: int, background: int = 0, outline: int = 255) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import APIRouter, Body, Depends, Response
 
 from flawlens.datasets.studio_files import LabelKind
@@ -61,11 +62,14 @@ def set_scale(
 def describe(studio: Studio, image: str) -> dict[str, Any]:
     scan, drawn = studio.images.scan(image), studio.folder.labels.project.spacing_mm
     depth = scan.grid[0] if len(scan.grid) == 3 else None
-    plane = studio.images.plane(Place(image, depth and depth // 2))
+    if depth:  # One window must suit all slices.
+        plane = Plane(np.concatenate([scan.pixels[depth * quarter // 4] for quarter in (1, 2, 3)]))
+    else:
+        plane = studio.images.plane(Place(image))
     spacing = (drawn,) if drawn else scan.spacing
     return {
         "name": image,
-        "grid": plane.grid,
+        "grid": scan.grid[-2:],
         "depth": depth,
         "dtype": scan.dtype.name,
         "extent": plane.extent,

@@ -49,7 +49,6 @@ watch(["place"], () => {
   windowed === image?.name ? draw() : resetWindow();
   windowed = image?.name;
   describe();
-  $("#slices").hidden = !image?.depth;
   if (!image?.depth) return;
   Object.assign($("#slice"), { max: image.depth - 1, value: place.z });
   $("#slice-text").value = `${place.z} of 0–${image.depth - 1}`;

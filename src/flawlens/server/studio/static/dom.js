@@ -23,12 +23,15 @@ export function tell(node, text) {
   node.textContent = text || "";
 }
 
+const TOAST_MILLISECONDS = 7000;
 let toastTimer;
+
 export function toast(text) {
   tell($("#toast"), text);
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => tell($("#toast"), ""), 7000);
+  if (text) toastTimer = setTimeout(toast, TOAST_MILLISECONDS);
 }
+addEventListener("click", (event) => event.target.closest("button") && toast(), true);
 
 /** Ask for one line of text. The dialog stays open for as long as `save` refuses it. */
 export function ask({ title, hint = "", value = "", save }) {

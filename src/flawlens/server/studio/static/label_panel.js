@@ -1,6 +1,6 @@
 // The kind of label, the classes, and the buttons that act on the whole image.
 import { post } from "./api.js";
-import { $, $$, ask, element, press } from "./dom.js";
+import { $, $$, ask, element, press, toast } from "./dom.js";
 import { change, edit, editBoxes, reloadLabel } from "./labels.js";
 import { labelBadge } from "./list.js";
 import { loadFolder } from "./navigation.js";
@@ -76,5 +76,9 @@ $("#mark-complete").onclick = () => edit("complete");
 $("#add-class").onclick = () => nameClass();
 for (const direction of ["undo", "redo"]) $(`#${direction}`).onclick = () => change("step", () => ({ direction }));
 for (const button of $$("[data-kind]")) {
-  button.onclick = () => post("kind", { kind: button.dataset.kind }).then(loadFolder).then(reloadLabel);
+  button.onclick = async () => {
+    const hadLabels = button.ariaPressed !== "true" && state.folder.images.some((image) => image.state !== "none");
+    await post("kind", { kind: button.dataset.kind }).then(loadFolder).then(reloadLabel);
+    if (hadLabels) toast("Your other labels are kept. Training uses the kind that is chosen here.");
+  };
 }

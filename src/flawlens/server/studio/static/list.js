@@ -10,7 +10,7 @@ const rows = new Map();
 
 export function labelBadge(label) {
   const name = state.folder.classes[label.image_class]?.name;
-  return name ? badge("complete", name) : badge(label.state, STATES[label.state]);
+  return name ? badge("own", name) : badge(label.state, STATES[label.state]);
 }
 
 export const verdictBadge = (verdict) => badge(verdict, VERDICTS[verdict]);
@@ -25,6 +25,7 @@ const isOpen = (image) => (state.view === "review" ? !resultOf(image)?.review : 
 
 function newRow(name) {
   const picture = element("img", { loading: "lazy", alt: "", src: address("thumbnail", { image: name }) });
+  picture.onerror = () => (picture.style.visibility = "hidden");
   const row = element("button", { className: "image", title: name, onclick: () => openImage(name) });
   row.append(picture, element("b", {}, name.split("/").at(-1)), element("span"));
   return $("#image-list").appendChild(row);

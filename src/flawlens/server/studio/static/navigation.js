@@ -16,6 +16,7 @@ export async function openImage(name, z = null) {
   const image = await get("image", { image: name }).catch((error) => ({ error }));
   if (wanted !== name) return;
   tell($("#image-error"), image.error?.message);
+  $("#slices").hidden = !image.depth; // Before the image is fitted into the room that this leaves.
   const slice = image.depth ? Math.min(z ?? image.depth >> 1, image.depth - 1) : null;
   const shown = image.error ? { image: null, place: null } : { image, place: { image: name, z: slice } };
   update({ ...shown, label: null, result: null });

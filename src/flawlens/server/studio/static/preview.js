@@ -49,5 +49,8 @@ const refresh = coalesced(async () => {
 watch(["place"], () => shownAt && hide(""));
 watch(["label", "view"], refresh);
 map.on("zoomend", () => shownAt && $("#preview-status").dataset.phase !== "busy" && reportShown());
-$("#preview-on").onchange = refresh;
-$("#accept-preview").onclick = () => change("preview");
+$("#preview-on").onchange = () => hide("").then(refresh);
+$("#accept-preview").onclick = () => {
+  report("busy", "Filling in the whole image…");
+  change("preview");
+};

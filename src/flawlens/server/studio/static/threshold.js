@@ -16,7 +16,7 @@ async function effectOf(threshold) {
   }
   if (!result.mask || !state.place) return "Apply it to see what changes.";
   const percent = async (query) => figure(100 * (await get("result/share", { ...shown(), ...query })));
-  return `Marks ${await percent({ threshold })}% of what is shown, against ${await percent()}% as inspected.`;
+  return `Marks ${await percent({ threshold })}% of this ${state.image.depth ? "slice" : "image"}, against ${await percent()}% as inspected.`;
 }
 
 const describeEffect = coalesced(async () => {

@@ -5,7 +5,7 @@ import { $, $$, element, press, tell } from "./dom.js";
 import { failure, isBusy, isRunning, loadJobs } from "./jobs.js";
 import { state, watch } from "./state.js";
 
-const tile = ([name, value]) => element("div", {}, element("b", {}, value), name);
+const tile = ([name, value]) => element("div", {}, element("b", {}, value), element("div", {}, name));
 const clock = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
 const countOf = (...states) => state.folder.images.filter((image) => states.includes(image.state)).length;
 
