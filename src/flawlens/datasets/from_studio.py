@@ -117,19 +117,27 @@ def from_studio(source: Source) -> Dataset:
     files = StudioFiles(source.root)
     project = read_stored(Project, files.project)
     labels = StudioLabels(files, project, own_labels(source, by_image=project.kind == "classes"))
-    kind, legend = project.kind, source.number(labels.classes)
-    numbers = number_table([legend.numbers[name] for name in labels.classes])
+    kind, legend = project.kind, source.number(labels.classes[1:])
+    places = [0, *(legend.numbers[name] for name in labels.classes[1:])]
+    numbers = number_table(places)
     samples = [sample for name in source.names if (sample := labels.labelled(source.sample(name), numbers))]
+    if source.by_image and kind == "masks":
+        samples = [sample for sample in samples if _tells_its_class(*sample.read_mask())]
     if not samples:
         return unlabelled(source)
     # With the keys of the own labels, a test folder that is labelled like them is read alike.
     keys = {
-        key: None if number is None else legend.numbers[labels.classes[labels.from_own[number]]]
+        key: None if number is None else places[labels.from_own[number]]
         for key, number in (labels.own.legend["numbers"] if labels.own_names else {}).items()
     }
     made = counted(sum(files.has_label(kind, sample.name) for sample in samples), "image")
     notes = [*(labels.own.notes if labels.own_names else ()), f"The studio's {kind} are used for {made}."]
     return make_dataset(samples, kind, Legend(legend.classes, legend.numbers | keys), notes)
+
+
+def _tells_its_class(mask: np.ndarray, valid: np.ndarray | None) -> bool:
+    """A few strokes of background do not make an image sound."""
+    return valid is None or bool(mask.any())
 
 
 def number_table(numbers: Sequence[int | None]) -> np.ndarray:

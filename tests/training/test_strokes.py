@@ -1,0 +1,47 @@
+import numpy as np
+from specimens import spotted
+
+from flawlens.datasets.splits import Fold, Piece
+from flawlens.scan import Scan
+from flawlens.training.examples import Example
+from flawlens.training.plan import Plan
+from flawlens.training.strokes import GUESSES_PER_LABEL, StrokeFiller, stroke_settings
+
+LEFT, RIGHT = np.s_[0:96, 0:96], np.s_[0:96, 96:128]
+
+
+def lined(mask=None):
+    """Every twelfth row is labelled."""
+    image, truth = spotted(0)
+    valid = np.zeros(truth.shape, bool)
+    valid[::12] = True
+    return Example("part", (truth if mask is None else mask) * valid, valid, "part", Scan(image), "hash")
+
+
+def filled(example):
+    fold = Fold([Piece(0, LEFT)], [Piece(0, RIGHT)])
+    examples, (fold,) = StrokeFiller([example], pretrained=False, weights=None).filled([fold])
+    return examples[fold.training[0].index], examples[fold.validation[0].index]
+
+
+def test_only_sparse_labels_are_filled():
+    sparse = lined()
+    full = Example("other", sparse.mask, None, "other", sparse.scan, "hash")
+    assert stroke_settings([sparse], Plan())["fill_strokes"]
+    assert not stroke_settings([sparse, full], Plan()) and not stroke_settings([sparse], Plan(task="detect"))
+
+
+def test_guesses_are_right_and_few_and_leave_the_strokes_and_the_validation_alone():
+    example, truth = lined(), spotted(0)[1]
+    training, validation = filled(example)
+    strokes = example.valid[LEFT]
+    assert validation is example
+    assert training.valid[LEFT][strokes].all() and (training.mask[LEFT] == truth[LEFT])[strokes].all()
+    assert GUESSES_PER_LABEL < training.valid.sum() / strokes.sum() < GUESSES_PER_LABEL + 1.2
+    assert training.mask[~example.valid].any() and (training.mask == truth)[training.valid].mean() > 0.98
+
+
+def test_held_out_strokes_have_no_say_in_the_guesses():
+    swapped = spotted(0)[1]
+    swapped[RIGHT] = 1 - swapped[RIGHT]
+    assert (filled(lined())[0].mask == filled(lined(swapped))[0].mask).all()
