@@ -59,9 +59,9 @@ def test_knots_follow_a_gradient(results, tmp_path, cli):
     unused = dict(csv.reader((folder / "unused.csv").open()))
     assert unused["again.png"] == "the same board as 2.png" and "usual length" in unused["short.png"]
 
-    picture = np.asarray(Image.open(folder / "elevation.jpg").convert("L"))
-    assert picture.shape == (1000, 6000) and (picture > 230).mean() < 0.001
-    knots = (picture < 90).reshape(1000, 3, 2, 1000).sum((0, 3))
+    picture = np.asarray(Image.open(folder / "elevation.jpg").convert("L").resize((1200, 200)))
+    assert (picture > 230).mean() < 0.001
+    knots = (picture < 90).reshape(200, 3, 2, 200).sum((0, 3))
     assert not knots[:, 0].any() and (np.diff(knots[:, 1]) > 0).all()
 
     labels = [f"{row['place']}{'F' * (row['flipped'] == 'yes')}" for row in rows]

@@ -8,6 +8,7 @@ import numpy as np
 from flawlens.report.pictures import scaled, shrink
 
 SEARCHED_PIXELS = 100_000
+SAMPLED_SIDE = 80
 LEAST_CONTRAST = 40
 """Grey levels between a background and a board. Less is taken for the grain of a board that fills its photo."""
 LIKE_BACKGROUND = 0.3
@@ -44,21 +45,21 @@ def _unit_square() -> np.ndarray:
 
 def _board_pixels(small: np.ndarray) -> np.ndarray | None:
     """Of the photo's two main colours, the background is the one that keeps more to the border."""
-    colours = small.astype(np.float32)
-    _, axes = cv2.PCACompute(colours[::3, ::3].reshape(-1, small.shape[2]), np.empty(0), maxComponents=1)
-    tones = cv2.normalize(colours @ axes[0], np.empty(0), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    sample = small[:: 1 + len(small) // SAMPLED_SIDE, :: 1 + small.shape[1] // SAMPLED_SIDE].astype(np.float32)
+    _, axes = cv2.PCACompute(sample.reshape(-1, small.shape[2]), np.empty(0), maxComponents=1)
+    tones = cv2.normalize(sample @ axes[0], np.empty(0), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
     upper = cv2.threshold(tones, 0, 1, cv2.THRESH_OTSU)[1].view(bool)
-    if upper.all() or not upper.any():
-        return None
     border = np.ones_like(upper)
     border[1:-1, 1:-1] = False
     outer = upper if upper[border].mean() > upper.mean() else ~upper
-    if not (outer & border).any():
+    if outer.all() or not (outer & border).any():
         return None
-    background = np.median(colours[outer & border], 0)
-    distance = np.sqrt(np.square(colours - background) @ np.full(len(background), 1 / len(background), np.float32))
-    contrast = np.median(distance[~outer])
-    return distance > LIKE_BACKGROUND * contrast if contrast >= LEAST_CONTRAST else None
+    background = np.median(sample[outer & border], 0)
+    contrast = np.median(np.abs(sample[~outer] - background).mean(1))
+    if contrast < LEAST_CONTRAST:
+        return None
+    differences = cv2.absdiff(small, tuple(np.resize(background, 4).tolist()))
+    return cv2.transform(differences, np.full((1, len(background)), 1 / len(background))) > LIKE_BACKGROUND * contrast
 
 
 def _quadrilateral(board: np.ndarray) -> np.ndarray | None:

@@ -10,7 +10,8 @@ from flawlens.cladding.places import Place
 from flawlens.cladding.wall import Wall
 from flawlens.report.pictures import shrink
 
-LONGEST_SIDE = 6000
+LONGEST_SIDE = 16_000
+WALL_PIXELS = 12_000_000
 STOCK_PIXELS = 48_000_000
 """Of all boards together, whose faces are held in memory."""
 JOINT, OPENING = (38, 32, 28), (214, 225, 234)
@@ -18,7 +19,8 @@ JOINT, OPENING = (38, 32, 28), (214, 225, 234)
 
 def pixels_per_mm(wall: Wall, board_count: int) -> float:
     longest = max(wall.width, wall.height, *wall.boards.size)
-    return min(LONGEST_SIDE / longest, math.sqrt(STOCK_PIXELS / board_count / math.prod(wall.boards.size)))
+    per_mm2 = min(WALL_PIXELS / (wall.width * wall.height), STOCK_PIXELS / board_count / math.prod(wall.boards.size))
+    return min(LONGEST_SIDE / longest, math.sqrt(per_mm2))
 
 
 def elevation(layout: Layout, scale: float) -> np.ndarray:

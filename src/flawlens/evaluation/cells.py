@@ -15,8 +15,8 @@ from flawlens.scan import Scan
 
 THRESHOLDS = np.arange(1, 50) / 50
 COUNTS = ("cells_found", "cells_missed", "false_cells")
-RECALL_WEIGHT = 4
-"""A missed cell weighs this many false ones, as in the F2 score."""
+RECALL_WEIGHT = 2
+"""In the F-score by which a threshold is chosen, a missed cell weighs this many false ones."""
 AS_GOOD = 0.98
 
 
@@ -30,10 +30,7 @@ class Cells:
 
     @classmethod
     def of(cls, probabilities: np.ndarray, mask: np.ndarray, valid: np.ndarray | None, cell: int) -> "Cells":
-        """A cell that is partly unlabelled counts only when its labelled part touches a flaw."""
-        truth = touched(mask if valid is None else mask * valid, cell)
-        known = np.ones(truth.shape, bool) if valid is None else ~touched(~valid, cell) | (truth > 0)
-        return cls(probabilities[:, ::cell, ::cell].copy(), truth, known)
+        return cls(probabilities[:, ::cell, ::cell].copy(), *labels_by_cell(mask, valid, cell))
 
     def counts(self, thresholds: Sequence[float]) -> np.ndarray:
         """The `COUNTS` of each flaw class."""
@@ -52,6 +49,12 @@ def touched(mask: np.ndarray, cell: int) -> np.ndarray:
     for axis in (-2, -1):
         mask = np.maximum.reduceat(mask, np.arange(0, mask.shape[axis], cell), axis)
     return mask
+
+
+def labels_by_cell(mask: np.ndarray, valid: np.ndarray | None, cell: int) -> tuple[np.ndarray, np.ndarray]:
+    """Classes and validity. A cell that is partly unlabelled counts only when its labelled part touches a flaw."""
+    truth = touched(mask if valid is None else mask * valid, cell)
+    return truth, np.ones(truth.shape, bool) if valid is None else ~touched(~valid, cell) | (truth > 0)
 
 
 def on_pixels(values: np.ndarray, cell: int, grid: Sequence[int]) -> np.ndarray:
@@ -116,7 +119,7 @@ def cell_rates(found: np.ndarray, missed: np.ndarray, false: np.ndarray) -> dict
 
 
 def choose_cell_thresholds(images: Sequence[Cells], class_count: int) -> tuple[float, ...]:
-    """Per class, the middle one of the thresholds whose F2 is about the best. The very best is mostly noise."""
+    """Per class, the middle one of the thresholds whose F-score is about the best. The very best is mostly noise."""
     chosen = []
     for found, missed, false in _curves(images, class_count - 1).swapaxes(1, 2):
         merit = found / np.maximum((1 + RECALL_WEIGHT) * found + RECALL_WEIGHT * missed + false, 1)

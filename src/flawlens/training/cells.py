@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import cv2
@@ -10,7 +9,14 @@ import numpy as np
 
 from flawlens.blocks import Window
 from flawlens.datasets.splits import Piece
-from flawlens.evaluation.cells import Cells, CellScore, choose_cell_thresholds, on_pixels, summarise_cells, touched
+from flawlens.evaluation.cells import (
+    Cells,
+    CellScore,
+    choose_cell_thresholds,
+    labels_by_cell,
+    on_pixels,
+    summarise_cells,
+)
 from flawlens.evaluation.segmentation import score_image
 from flawlens.inference.card import ModelCard
 from flawlens.inference.decoding import classify
@@ -20,16 +26,19 @@ from flawlens.networks.cells import DETAIL
 from flawlens.training import segmentation
 from flawlens.training.calibration import HeldOut
 from flawlens.training.examples import Example
-from flawlens.training.plan import Augmentation, Plan, Settings
+from flawlens.training.grafting import graft
+from flawlens.training.plan import Augmentation, Plan, Settings, merged
 from flawlens.training.sampling import NO_AUGMENTATION, Sampler, Source, View, place_crop
 from flawlens.training.suggestions import suggested_settings
 from flawlens.training.survey import Survey
 
-CROP_CELLS = {"patch-linear": 8, "patch-mlp": 8, "patch-cnn": 32}
-STRETCH = 0.5
-RIM = 13
-UNLIKE = 1.5
-GAINS = (0.5, 1.3)
+CONVOLUTIONAL: Settings = {"batch_size": 6, "dice_weight": 0, "transplant": 0.8, "views": 4}
+CROP_CELLS, PERCEPTRON_CROP_CELLS = 32, 8
+PERCEPTRON_RATE = 1e-3
+# Labels may be boxes, which fit a turned or bent flaw only roughly.
+UPRIGHT = {"rotation": 0, "elastic": 0, "erasing": 0}
+STRONG = {"zoom": 0.8, "shear": 0.15, "transpose": 0.25, "brightness": 0.8, "contrast": 0.5}
+MILD = {"shear": 0, "transpose": 0, "brightness": 0.2, "contrast": 0.15}
 
 
 class CellSampler(Sampler):
@@ -62,36 +71,23 @@ class CellSampler(Sampler):
         if self.flaws and strength is not NO_AUGMENTATION and rng.random() < self.plan.transplant:
             source, anchor = self.flaws[rng.choice(sorted(self.flaws))].draw(rng)
             donor = super()._crop(place_crop(source, anchor, self.plan.crop, strength, rng), strength, rng)
-            graft(crop, donor, rng)
+            graft(*crop[:2], donor[0], donor[1] * donor[2], rng)
         return crop
 
     def batch(self, rng: np.random.Generator, *, augment: bool = True) -> tuple[np.ndarray, ...]:
         images, masks, valid = super().batch(rng, augment=augment)
-        truth = touched(masks * valid, self.detail)
-        return images, truth, ~touched(~valid, self.detail) | (truth > 0)
-
-
-def graft(crop: tuple[np.ndarray, ...], donor: tuple[np.ndarray, ...], rng: np.random.Generator) -> None:
-    """Blend the flaws of one (image, mask, valid) into another, stretched and made paler or stronger."""
-    image, mask, valid = crop
-    stretch = np.exp(rng.uniform(-STRETCH, STRETCH, 2))
-    matrix = np.column_stack([np.diag(stretch), (1 - stretch) * len(mask) / 2])
-    warp = partial(cv2.warpAffine, M=matrix, dsize=mask.shape, borderMode=cv2.BORDER_REFLECT)
-    pixels, flaws = warp(donor[0]).reshape(image.shape), warp(donor[1] * donor[2], flags=cv2.INTER_NEAREST)
-    grown = cv2.dilate(np.sign(flaws), np.ones((RIM, RIM), np.uint8)).astype(np.float32)
-    share = cv2.blur(grown, (RIM, RIM))[..., None]
-    rim = (share[..., 0] > 0) & (flaws == 0)
-    if not rim.any() or mask[rim | (flaws > 0)].any():
-        return
-    there, here = pixels[rim].mean(0), image[rim].mean(0)
-    if np.abs(there - here).max() < UNLIKE:
-        image += share * (here + (pixels - there) * rng.uniform(*GAINS) - image)
-        np.copyto(mask, flaws, where=flaws > 0)
+        return images, *labels_by_cell(masks, valid, self.detail)
 
 
 def _suggest(found: Survey, examples: Sequence[Example], wish: Plan) -> Settings:
-    common = suggested_settings(found)
-    return common | {"scale": 1, "crop": CROP_CELLS[wish.method] * wish.cell, "batch_size": 8, "views": 4}
+    common = suggested_settings(found) | {"scale": 1, "validation_share": 0.3, "final_share": 0.6}
+    if wish.method != "patch-cnn":
+        rate = {} if wish.optimizer == "sgd" else {"learning_rate": PERCEPTRON_RATE}
+        crops = {"crop": PERCEPTRON_CROP_CELLS * wish.cell, "batch_size": 8, "augmentation": UPRIGHT | MILD}
+        return merged(common, rate, crops)
+    own = {"crop": CROP_CELLS * wish.cell, "augmentation": UPRIGHT | STRONG}
+    beside_a_layer = {"views": 1, "augmentation": {"transpose": 0}} if found.layer_axes else {}
+    return merged(common, CONVOLUTIONAL, own, beside_a_layer)
 
 
 def _hold_out(model: Model, example: Example, window: Window) -> tuple[HeldOut, Cells]:
