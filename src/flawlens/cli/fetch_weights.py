@@ -3,8 +3,6 @@ from typing import Annotated
 
 import typer
 
-import flawlens
-
 
 def command(
     output: Annotated[
@@ -13,10 +11,12 @@ def command(
     method: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help="pyramid (the default), uxception, retinanet, or tuned to classify. May be repeated."
+            metavar="NAME", help="Such as uxception or retinanet; may be repeated. [default: those of every task]"
         ),
     ] = None,
 ) -> None:
     """Download pretrained weights, to train offline later."""
-    for path in flawlens.fetch_weights(output, methods=method or ["pyramid"]):
+    from flawlens.api.fetch_weights import DEFAULTS, fetch_weights
+
+    for path in fetch_weights(output, methods=method or DEFAULTS):
         typer.echo(path)

@@ -2,33 +2,32 @@
 
 import math
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from flawlens.console import progress_bar, say
+from flawlens.console import say
 from flawlens.datasets.classification import good_classes
-from flawlens.datasets.splits import Labelled, split
 from flawlens.errors import UsageError
 from flawlens.evaluation.classification import summarise
 from flawlens.evaluation.comparison import ImageCall
+from flawlens.inference.card import ModelCard
 from flawlens.inference.classification import Calibration, decide
 from flawlens.inference.normalisation import measure_exposure
-from flawlens.inference.tiles import PATCH, POWERS, exposure
+from flawlens.inference.tiles import POWERS
 from flawlens.networks.classifier import FEATURES, Classifier
 from flawlens.training import class_heads as heads
 from flawlens.training.checkpoint import History
-from flawlens.training.class_heads import Table
+from flawlens.training.class_rows import in_turn, look, tabulate
 from flawlens.training.class_tuning import EPOCH_PATCHES, EPOCHS, HELD_FOLD, clearly_better, tune
 from flawlens.training.examples import Example
 from flawlens.training.export import export
-from flawlens.training.glances import Glance, glances, natural_zoom, seconds_per_patch, tile_inputs
+from flawlens.training.glances import seconds_per_patch
 from flawlens.training.launch import process_count
 from flawlens.training.plan import Plan, Settings
 from flawlens.training.survey import Survey
@@ -38,14 +37,8 @@ from flawlens.weights import DINO
 if TYPE_CHECKING:
     from flawlens.training.planning import Job
 
-FOLDS = 5
-FLIPS = ((-2, -1), (-1,), (-2,))
-NEEDED_PER_CLASS = 60
-"""Images are reduced only if there is no time for so many of each class. Beyond that, images are left out instead."""
-MOST_GLANCES = 12_000
-EXPORT_PATCHES, HEAD_PATCHES, HEAD_PATCHES_PER_GLANCE = 25_000, 15_000, 20
-"""What follows the encoding takes about as long as encoding so many patches."""
-EXPORT_SECONDS = 5
+EXPORT_PATCHES, EXPORT_SECONDS = 25_000, 5
+"""Exporting takes about as long as encoding so many patches, and no less however fast the device."""
 THRESHOLD = 0.6
 
 
@@ -64,15 +57,17 @@ def _build(plan: Plan, channels: int, class_count: int, find: WeightFinder) -> C
 
 
 def _learn(job: "Job", *, deadline: float, device: torch.device, checkpoints: Path) -> Trained:
+    if process_count() > 1:
+        raise UsageError("A classifier is trained in one process. Run the command without torchrun.")
     plan, network = job.plan, job.start
     assert isinstance(network, Classifier)
-    examples = _in_turn(job)
+    examples = in_turn(job)
     patch_seconds = seconds_per_patch(network.to(device), job.card.normalisation.channels)
     deadline = math.inf if plan.steps else deadline - max(EXPORT_PATCHES * patch_seconds, EXPORT_SECONDS)
-    zoom, looked = _look(job, network, examples, patch_seconds, deadline)
+    zoom, looked = look(job, network, examples, patch_seconds, deadline)
     seen = examples[: len(looked)]
 
-    learnt, table = _table(seen, looked, plan.seed)
+    learnt, table = tabulate(seen, looked, plan.seed)
     penalty, by_average, loss = heads.best_penalty(table)
     if not table.unflipped.all() and (plain := heads.best_penalty(table.where(table.unflipped)))[2] < 0.8 * loss:
         say("Mirrored images are left out: these classes are told apart by direction.")
@@ -108,18 +103,10 @@ def _learn(job: "Job", *, deadline: float, device: torch.device, checkpoints: Pa
         most_surprise=max(glance.surprise for glance in looked[: len(seen)]) * (1.25 + 10 / len(seen)),
     )
     card = job.card.model_copy(update={"calibration": known.model_dump()})
-    calls = [
-        ImageCall(
-            card.classes[each.image_class or 0],
-            each.image_class in known.good,
-            decide(probabilities, known, card.classes, card.thresholds[0]),
-        )
-        for each, probabilities in zip(scored, final.softmax(1).numpy(), strict=True)
-    ]
     apart = ", with each group on one side only" * (len({each.group for each in seen}) < len(seen))
     validation = {
         "basis": f"{basis}{apart}. The same data weighed the heads and calibrated them, which flatters it slightly.",
-        "summary": summarise(calls, card, [each.group for each in scored]),
+        "summary": _scores(card, known, scored, final),
         "steps": [len(history.losses) for history in histories],
         "training_images": len(seen),
     }
@@ -127,75 +114,16 @@ def _learn(job: "Job", *, deadline: float, device: torch.device, checkpoints: Pa
     return Trained(card.model_copy(update={"validation": validation}), files, histories)
 
 
-def _in_turn(job: "Job") -> list[Example]:
-    """Class by class and part by part, so that whatever there is time for is balanced and varied."""
-    if process_count() > 1:
-        raise UsageError("A classifier is trained in one process. Run the command without torchrun.")
-    parts = Counter(number for number, _ in {(each.image_class or 0, each.group) for each in job.examples})
-    if scarce := [job.card.classes[number] for number, count in sorted(parts.items()) if count < 2]:
-        raise UsageError(
-            f"Only one part shows the class {scarce[0]}, so it cannot be both learnt and scored. Add images of "
-            f'another, or leave the class out with --labels "{scarce[0]}=ignore".'
+def _scores(card: ModelCard, known: Calibration, held_out: Sequence[Example], logits: Tensor) -> dict[str, Any]:
+    calls = [
+        ImageCall(
+            card.classes[each.image_class or 0],
+            each.image_class in known.good,
+            decide(probabilities, known, card.classes, card.thresholds[0]),
         )
-    examples = [job.examples[index] for index in np.random.default_rng(job.plan.seed).permutation(len(job.examples))]
-    for of_groups in (True, False):
-        counts: Counter[object] = Counter()
-        turns = {}
-        for each in examples:
-            counts[key := (each.image_class, of_groups and each.group)] += 1
-            turns[each] = counts[key]
-        examples.sort(key=turns.__getitem__)
-    return examples[:MOST_GLANCES]
-
-
-def _look(
-    job: "Job", network: Classifier, examples: list[Example], patch_seconds: float, deadline: float
-) -> tuple[float, list[Glance]]:
-    """The zoom, and a glance at as many examples as there is time for: at each as it is, and then flipped."""
-    counts = Counter(each.image_class for each in examples)
-    needed = sum(min(count, NEEDED_PER_CLASS) for count in counts.values())
-    pixels = float(np.mean([each.mask.size for each in examples]))
-    deadline -= HEAD_PATCHES * patch_seconds
-    affordable = max(deadline - time.monotonic(), 0) / patch_seconds / needed - HEAD_PATCHES_PER_GLANCE
-    natural = natural_zoom(pixels)
-    zoom = job.plan.zoom or round(min(natural, PATCH * math.sqrt(max(0.9 * affordable, 64) / pixels)), 3)
-    if zoom < 1 and not job.plan.zoom:
-        more = needed * pixels / PATCH**2 * (1 - zoom**2) * patch_seconds / 60
-        say(
-            f"There is time to see the images only at {zoom:.0%} of their size, which may hide small flaws. "
-            f"Their full size needs about {more:.2g} more minute(s)."
-        )
-
-    def views() -> Iterator[Iterator[np.ndarray]]:
-        flipped = [(each.scan, FLIPS[turn % len(FLIPS)]) for turn, each in enumerate(examples)]
-        wanted = [(each.scan, ()) for each in examples] + flipped
-        with progress_bar() as bar:
-            for done, (scan, flips) in enumerate(bar.track(wanted[:MOST_GLANCES], description="Encoding")):
-                fitting = done * HEAD_PATCHES_PER_GLANCE * patch_seconds
-                if done >= 2 * len(counts) and time.monotonic() + fitting > deadline:
-                    return
-                inputs = tile_inputs(scan, exposure(scan, job.card.normalisation), zoom)
-                yield (np.flip(tile, flips).copy() for tile in inputs)
-
-    looked = list(glances(network, views()))
-    if len(looked) < len(job.examples):
-        say(f"Learning from {len(looked)} of the {len(job.examples)} images, with the rare classes first.")
-    return zoom, looked
-
-
-def _table(seen: list[Example], looked: list[Glance], seed: int) -> tuple[tuple[int, ...], Table]:
-    """The numbers of the learnt classes, and the glances as rows."""
-    learnt, labels = np.unique([each.image_class or 0 for each in seen], return_inverse=True)
-    names, groups = np.unique([each.group for each in seen], return_inverse=True)
-    dots = [Labelled(each.group, np.full((1, 1), label), None) for each, label in zip(seen, labels, strict=True)]
-    folds = np.zeros(len(seen), int)
-    divided = split(dots, class_count=len(learnt), share=0, folds=min(FOLDS, len(names)), seed=seed)
-    for number, fold in enumerate(divided.folds):
-        folds[[piece.index for piece in fold.validation]] = number
-    columns: list[Tensor] = [torch.from_numpy(np.resize(column, len(looked))) for column in (labels, groups, folds)]
-    averages, peaks = torch.stack([each.averages for each in looked]), torch.stack([each.peaks for each in looked])
-    unflipped = torch.arange(len(looked)) < len(seen)
-    return tuple(learnt.tolist()), Table(averages, peaks, columns[0], columns[1], columns[2], unflipped, len(learnt))
+        for each, probabilities in zip(held_out, logits.softmax(1).numpy(), strict=True)
+    ]
+    return summarise(calls, card, [each.group for each in held_out])
 
 
 def _joined(average: nn.Linear, peak: nn.Linear) -> nn.Linear:
