@@ -73,8 +73,10 @@ def signals(
     voxel, size = elongations(spacing, 3), log_uniform(rng, *settings.diameters(spacing))
     specimen, tones = _specimen(rng, voxel * grid, size, settings)
     beam = _beam(rng, settings, min(spacing) * 1e6, size)
-    exact = settings.renderer == "monte-carlo"
-    render = monte_carlo(rng, specimen, beam, settings.electrons) if exact else approximate(specimen, beam)
+    if settings.renderer == "monte-carlo":
+        render = monte_carlo(rng, specimen, beam, settings.electrons)
+    else:
+        render = approximate(specimen, beam, rng.uniform(*settings.edge_brightening))
     backscatter = mild(rng, settings.backscatter)
     drift = rng.normal(0, mild(rng, settings.drift), (grid[0], 2)).cumsum(0)
     signal, phases, tone = np.empty(grid, np.float32), np.empty(grid, np.uint8), np.empty(grid, np.float32)

@@ -10,7 +10,7 @@ from flawlens.simulation import structures
 from flawlens.simulation.electrons import MATERIALS, Material
 from flawlens.simulation.ranges import ordered
 from flawlens.simulation.sem_dirt import Dirt
-from flawlens.simulation.structures import DENSEST, MODELS, Model, Structure
+from flawlens.simulation.structures import DENSEST, MODELS, MOST_SPREAD, Model, Structure
 from flawlens.units import Spacing, elongations
 
 Range = tuple[float, float]
@@ -36,7 +36,7 @@ class Settings(Dirt, frozen=True):
     models: Annotated[tuple[Model, ...], *Several] | None = None
     fraction: Annotated[Range, ordered(0.01, 0.99)] | None = None
     diameter: tuple[str | float, str | float] | None = None
-    spread: Annotated[Range, ordered(0, 0.6)] = (0.1, 0.6)
+    spread: Annotated[Range, ordered(0, MOST_SPREAD)] = (0.1, 0.55)
     distribution: Literal["log-normal", "uniform"] = "log-normal"
     aspect: Annotated[Range, ordered(0.1, 200)] = (2, 10)
     curl: Annotated[Range, ordered(0, 0.6)] = (0.05, 0.3)
@@ -46,6 +46,7 @@ class Settings(Dirt, frozen=True):
 
     renderer: Literal["monte-carlo", "approximate"] = "monte-carlo"
     electrons: Annotated[int, Field(ge=1, le=5000)] = 100
+    edge_brightening: Annotated[Range, ordered(0, 3)] = (0.1, 1.3)
     material: Annotated[tuple[Material, ...], *Several] = tuple(MATERIALS.values())
     energy: Annotated[Range, ordered(0.6, 30)] = (2, 5)
     tilt: Annotated[Range, ordered(-60, 60)] = (0, 45)

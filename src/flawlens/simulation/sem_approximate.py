@@ -14,16 +14,20 @@ from flawlens.simulation.sem_cells import vector_in
 from flawlens.simulation.sem_specimen import BINDER, Specimen, density, dot, moved, normal_at, phase_at
 from flawlens.simulation.sem_transport import GRAZING, Renderer
 
-RAYS, PROBES = 12, 8
-SLOPE_POWER, EDGE_GAIN = 0.7, 2.5
-PROBED = (0.06, 0.5)
-"""The depths at which the matter under a hit is probed, as shares of the range."""
+RAYS, PROBES, FORWARD = 12, 12, 0.8
+SLOPE_POWER, EDGE_GAIN = 0.8, 9
+PROBED = (0.05, 0.33)
+"""Probes lie so many electron ranges from a hit, and `FORWARD` times as far again along the beam."""
+SEEN_BEHIND = 0.15
+"""The share of open sky over the walls that electrons leave by, against that over the hit."""
 
 
-def approximate(specimen: Specimen, beam: Beam) -> Renderer:
+def approximate(specimen: Specimen, beam: Beam, edges: float = 1) -> Renderer:
+    """`edges` scales the edge brightening; 1 is closest to Monte Carlo."""
     reach = beam.material.range(beam.energy) / beam.pixel
-    probes = (_spiral(2 * PROBES)[PROBES:] + np.multiply(beam.direction, 0.5)) * np.geomspace(*PROBED, PROBES)[:, None]
-    setup = (beam.direction, beam.collection, _spiral(RAYS), probes * reach, 9 / math.sqrt(beam.material.atomic_number))
+    probes = (_spiral(PROBES) + np.multiply(beam.direction, FORWARD)) * np.linspace(*PROBED, PROBES)[:, None] * reach
+    tilt_power = 9 / math.sqrt(beam.material.atomic_number)
+    setup = (beam.direction, beam.collection, _spiral(RAYS), probes, tilt_power, EDGE_GAIN * edges)
     return lambda rng, depth, rows, columns: _shade(specimen, depth + 0.5, rows, columns, *setup)
 
 
@@ -73,6 +77,7 @@ def _shade(
     rays: np.ndarray,
     probes: np.ndarray,
     tilt_power: float,
+    edge_gain: float,
 ) -> np.ndarray:
     signals = np.zeros((2, len(rows), len(columns)), np.float32)
     for row, column in np.ndindex(len(rows), len(columns)):
@@ -94,13 +99,16 @@ def _shade(
                     escaping, favoured = escaping + seen * free, favoured + seen
                     sky, total = sky + weight * free, total + weight
             counted, sky = collected(collection, escaping, favoured, hit[0] - top) / total, sky / total
-        thinness = 0.0
+        thinness, glow = 0.0, 0.0
         for index in range(len(probes)):
             probe = moved(hit, vector_in(probes, index), 1.0)
-            thinness += _openness(specimen, probe) / len(probes)
+            if probe[0] > top:
+                leak = _openness(specimen, probe) / len(probes)
+                thinness, glow = (
+                    thinness + leak,
+                    glow + leak * collected(collection, SEEN_BEHIND * sky, 1.0, probe[0] - top),
+                )
         own = specimen.binder_yield if phase == BINDER else 1.0
-        signals[0, row, column] = (
-            own * counted * (beam[0] / slope) ** SLOPE_POWER * (1 + EDGE_GAIN * collection[2] * thinness)
-        )
+        signals[0, row, column] = own * (counted * (beam[0] / slope) ** SLOPE_POWER + edge_gain * glow)
         signals[1, row, column] = ((1 + beam[0]) / (1 + slope)) ** tilt_power * (0.2 + 0.8 * sky) * (1 - thinness / 2)
     return signals

@@ -15,18 +15,28 @@ from flawlens.settings import check
 from flawlens.simulation.fibsem import fitted_diameters, signals
 from flawlens.simulation.fibsem_settings import Range, Settings
 from flawlens.simulation.fields import log_uniform
-from flawlens.simulation.sem_fitting import appearance_of
+from flawlens.simulation.sem_fitting import appearance_of, creep
 from flawlens.training.examples import Example
 from flawlens.training.plan import Plan
 
 SHAPES = {2: (3, 256, 256), 3: (48, 64, 64)}
 """Of what one specimen gives. In 2D its sections lie half a grain apart, and each is an example."""
 MOST_FITTED = 24
-UNKNOWN_PIXEL, UNKNOWN_THICKNESS = (1e-5, 1e-4), (1, 2.5)
+UNKNOWN_PIXEL, UNKNOWN_THICKNESS = (1e-5, 1e-4), (1, 2)
+CREEP_DOUBT, STEEPEST = 0.2, 55
 
 
 def diameters_in(examples: Sequence[Example]) -> Range:
     return fitted_diameters([appearance_of(each.scan) for each in examples[:: math.ceil(len(examples) / MOST_FITTED)]])
+
+
+def _tilts(rows: float | None, thickness: float) -> Range:
+    """The tilts that move shine-through by about so many `rows` in a section of this `thickness`, also in rows."""
+    if rows is None:
+        return -STEEPEST, STEEPEST
+    slopes = np.add(rows, (-CREEP_DOUBT, CREEP_DOUBT)) / thickness
+    lowest, highest = np.degrees(np.arctan(slopes)).clip(-STEEPEST, STEEPEST).tolist()
+    return lowest, highest
 
 
 def section_examples(examples: Sequence[Example], pieces: Sequence[Piece], plan: Plan, count: int) -> list[Example]:
@@ -36,6 +46,7 @@ def section_examples(examples: Sequence[Example], pieces: Sequence[Piece], plan:
         raise UsageError("The config gives simulation.diameter with a unit, which needs a pixel size. Give --spacing.")
     pieces = pieces[:: math.ceil(len(pieces) / MOST_FITTED)]
     appearances = [appearance_of(examples[piece.index].scan, piece.window) for piece in pieces]
+    creeps = [creep(examples[piece.index].scan) for piece in pieces if plan.axes == 3]
     shape = (*SHAPES[plan.axes][: 3 - plan.axes], *(max(side, plan.crop) for side in SHAPES[plan.axes][-plan.axes :]))
 
     def simulate(number: int) -> list[Example]:
@@ -43,11 +54,15 @@ def section_examples(examples: Sequence[Example], pieces: Sequence[Piece], plan:
         known = examples[pieces[own].index].scan.spacing
         pixel = known[-2:] if known else (log_uniform(rng, *UNKNOWN_PIXEL),) * 2
         size = log_uniform(rng, *settings.diameters(known or pixel))
+        drawn = {"diameter": (size, size)}
         if plan.axes == 2:
             thickness = min(pixel) * max(size / 2, 1)
         else:
-            thickness = known[0] if known else pixel[0] * log_uniform(rng, *UNKNOWN_THICKNESS)
-        sized = settings.model_copy(update={"diameter": (size, size)})
+            rows = creeps[own]
+            thickness = known[0] if known else pixel[0] * max(log_uniform(rng, *UNKNOWN_THICKNESS), abs(rows or 0))
+            if "tilt" not in plan.simulation:
+                drawn["tilt"] = _tilts(rows, thickness / pixel[0])
+        sized = settings.model_copy(update=drawn)
         signal, mask = signals(rng, shape, sized, (thickness, *pixel), threads=1)
         pixels = appearances[own].matched(signal, rng.uniform(*settings.matching))
         made = []

@@ -40,7 +40,11 @@ SECTIONS: Settings = {
 }
 SIMULATED_SECTIONS: dict[int, Settings] = {
     2: {"simulated_count": 510, "crop": 192, "batch_size": 6},
-    3: {"simulated_count": 200},
+    # The simulator supplies the stack's own tilt, and turning or warping y would change that.
+    3: {
+        "simulated_count": 200,
+        "augmentation": dict.fromkeys(("flip_y", "transpose", "rotation", "zoom", "shear", "elastic"), 0),
+    },
 }
 COARSE_GRAIN = 100
 MOSTLY_PARTICLES = (*MODELS, "particles", "particles")
