@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,10 +17,14 @@ LEAST_LAYER_COVER = 0.5
 USUAL = 0.7
 """Of new images of the kind trained on, about one in twenty at most has a higher `unfamiliarity`."""
 
+_just_judged: WeakKeyDictionary[Scan, dict[str, float]] = WeakKeyDictionary()
+"""Spares `unfamiliarity` a second signature. Doubts never come from here, since a scan's buffer may be refilled."""
+
 
 def unfamiliarity(card: ModelCard, scan: Scan) -> float | None:
     """How far the image's surface is from those trained on, where above 1 is doubted. None if that cannot be said."""
-    return card.likeness.distance(traits) if card.likeness and (traits := signature(scan)) else None
+    traits = card.likeness and (_just_judged.pop(scan, None) or signature(scan))
+    return card.likeness.distance(traits) if card.likeness and traits else None
 
 
 def doubts_about(
@@ -31,6 +36,7 @@ def doubts_about(
     spacing: Spacing | None,
 ) -> Iterator[str]:
     if card.likeness and (traits := signature(scan)):
+        _just_judged[scan] = traits
         # One fault upsets several traits, and the first names it best.
         yield from islice(card.likeness.doubts(traits), 1)
     elif card.likeness and len(scan.grid) == 2:

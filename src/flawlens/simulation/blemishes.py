@@ -75,7 +75,7 @@ def _scratch(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _placed(rng: np.random.Generator, points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Complex points, turned and put anywhere, as (x, y) in sixteenths of a pixel. Many go on the border, as chips do."""
+    """Complex points, turned and put anywhere, as (x, y) in sixteenths of a pixel. Many go on the border, as chips."""
     place = rng.random(2)
     if rng.random() < 0.3:
         place[rng.integers(2)] = rng.integers(2)

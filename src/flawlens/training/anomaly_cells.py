@@ -78,7 +78,7 @@ def gather_cells(
 
 
 def _side(length: int, rng: np.random.Generator) -> slice:
-    """Of a crop, on the cells that inspection uses. Drawing its middle anywhere gives the image's borders their share."""
+    """Of a crop, on the cells that inspection uses. Its middle is drawn anywhere, so that borders get their share."""
     start = max(min(int(rng.integers(length)) // CELL * CELL - CROP // 2, length - CROP), 0)
     return slice(start, min(start + CROP, length))
 
