@@ -5,7 +5,7 @@ from flawlens.datasets.splits import Fold, Piece
 from flawlens.scan import Scan
 from flawlens.training.examples import Example
 from flawlens.training.plan import Plan
-from flawlens.training.strokes import GUESSES_PER_LABEL, StrokeFiller, stroke_settings
+from flawlens.training.strokes import StrokeFiller, stroke_settings
 
 LEFT, RIGHT = np.s_[0:96, 0:96], np.s_[0:96, 96:128]
 
@@ -31,13 +31,13 @@ def test_only_sparse_labels_are_filled():
     assert not stroke_settings([sparse, full], Plan()) and not stroke_settings([sparse], Plan(task="detect"))
 
 
-def test_guesses_are_right_and_few_and_leave_the_strokes_and_the_validation_alone():
+def test_guesses_are_right_and_leave_the_strokes_and_the_validation_alone():
     example, truth = lined(), spotted(0)[1]
     training, validation = filled(example)
     strokes = example.valid[LEFT]
     assert validation is example
     assert training.valid[LEFT][strokes].all() and (training.mask[LEFT] == truth[LEFT])[strokes].all()
-    assert GUESSES_PER_LABEL < training.valid.sum() / strokes.sum() < GUESSES_PER_LABEL + 1.2
+    assert training.valid.mean() > 0.9
     assert training.mask[~example.valid].any() and (training.mask == truth)[training.valid].mean() > 0.98
 
 

@@ -20,8 +20,8 @@ from flawlens.weights import ENCODERS, find_weights
 
 SPARSE_SHARE = 0.15
 HEADS = 3
-GUESSES_PER_LABEL = 3
-"""Only so many of the guessed pixels are kept, at random, so that the strokes still decide where borders lie."""
+THRESHOLD = 0.7
+"""The guesses are generous with rare flaws, and so is a network that learns them."""
 
 Planes = dict[int, np.ndarray]
 """Class numbers or `UNLABELLED`, by the index of the example."""
@@ -33,7 +33,7 @@ def stroke_settings(examples: Sequence[Example], wish: Plan) -> Settings:
     is_sparse = labelled < SPARSE_SHARE * sum(each.mask.size for each in examples)
     if not is_sparse or (wish.task, wish.axes) != ("segment", 2) or wish.method in CELL_METHODS:
         return {}
-    return {"fill_strokes": True, "threshold": 0.5, "final_share": 0.3 if wish.folds == 1 else 0}
+    return {"fill_strokes": True, "threshold": THRESHOLD, "final_share": 0.3 if wish.folds == 1 else 0}
 
 
 class StrokeFiller:
@@ -51,16 +51,13 @@ class StrokeFiller:
 
     def filled(self, folds: Sequence[Fold]) -> tuple[list[Example], list[Fold]]:
         """A fold trains on guesses from its own training strokes, and validates on real strokes only."""
-        examples, filled_folds, rng = list(self._examples), [], np.random.default_rng(0)
+        examples, filled_folds = list(self._examples), []
         for fold in folds:
             strokes = self._strokes_in(fold.training)
             uses_all = not fold.validation and len(strokes) == len(self._examples)
             guesses = self._from_all if uses_all else self._guess(strokes)
-            share = GUESSES_PER_LABEL * _count(strokes) / max(_count(guesses), 1)
-            places = {index: place for place, index in enumerate(strokes, len(examples))}
-            for index, plane in strokes.items():
-                kept = rng.random(plane.shape, np.float32) < share
-                examples.append(self._example(index, np.where(kept, guesses[index], plane)))
+            places = {index: place for place, index in enumerate(guesses, len(examples))}
+            examples += [self._example(index, plane) for index, plane in guesses.items()]
             training = [replace(piece, index=places[piece.index]) for piece in fold.training]
             filled_folds.append(replace(fold, training=training))
         return examples, filled_folds
@@ -98,7 +95,3 @@ class StrokeFiller:
     def _describe(self, index: int, corner: Corner) -> list[Level]:
         scan = self._examples[index].scan
         return self._features(np.asarray(scan.pixels), cells_of(scan.grid)[corner].padded)
-
-
-def _count(planes: Planes) -> int:
-    return sum(int(np.count_nonzero(plane != UNLABELLED)) for plane in planes.values())

@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from flawlens.console import say
 from flawlens.datasets.catalogue import fold
 from flawlens.datasets.dataset import Dataset
 from flawlens.datasets.from_studio import StudioLabels, own_labels
 from flawlens.datasets.legend import BACKGROUND, FLAW, IGNORE, MAX_CLASSES, canonical
 from flawlens.datasets.opening import open_source
-from flawlens.datasets.problems import Problems
+from flawlens.datasets.problems import Problems, counted
 from flawlens.datasets.studio_files import LabelKind, Project, StudioFiles, read_stored
 from flawlens.errors import UsageError
 from flawlens.outputs import write_atomically
@@ -24,7 +25,10 @@ class Folder:
 
     def __init__(self, root: Path, reading: str | None) -> None:
         self.files, self._source = StudioFiles(root), open_source(root, Problems(), labels=reading)
-        self.names, self._lock = self._source.names, threading.RLock()
+        self.names = [name for name in self._source.names if name.encode(errors="replace").decode() == name]
+        self._lock = threading.RLock()
+        if left_out := len(self._source.names) - len(self.names):
+            say(f"Leaving out {counted(left_out, 'image')} whose name is not valid Unicode. Rename such files.")
         if not self.names:
             raise UsageError(f"{root} holds no images. Give the folder that holds the images to be labelled.")
         stored = read_stored(Project, self.files.project) if self.files.project.exists() else None

@@ -98,18 +98,18 @@ class LabelStore:
                 steps.pop()
                 self._steps[path, "redo" if direction == "undo" else "undo"].append(present)
 
-    def _save(self, place: Place, content: bytes | None) -> None:
-        path, before = self._path(place), self._stored(place)
-        _write(path, content)
-        self._steps[path, "undo"].append(before)
-        self._steps[path, "redo"].clear()
-
     def require(self, place: Place, revision: str, kind: str) -> None:
         self._images.grid(place)
         if revision != self.revision(place):
             raise HTTPException(409, "This label was changed in another tab, so your last step was not saved.")
         if kind != self._folder.kind:
             raise UsageError(f"This needs {kind} as labels, and the folder is set to {self._folder.kind}. Switch it.")
+
+    def _save(self, place: Place, content: bytes | None) -> None:
+        path, before = self._path(place), self._stored(place)
+        _write(path, content)
+        self._steps[path, "undo"].append(before)
+        self._steps[path, "redo"].clear()
 
     def _require_classes(self, highest: int) -> None:
         if highest >= len(self._folder.labels.classes):

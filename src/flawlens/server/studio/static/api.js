@@ -1,6 +1,9 @@
-// Requests to the studio. A failure is an Error whose message is fit to show.
+// Requests to the studio.
 
-export class Unreachable extends Error {
+/** Its message is for the user, and it is no fault of the page's. */
+export class Refusal extends Error {}
+
+export class Unreachable extends Refusal {
   message = "The studio does not answer. Is `flawlens studio` still running?";
 }
 
@@ -12,7 +15,7 @@ export async function request(path, query, options) {
   const response = await fetch(address(path, query), options).catch(() => Promise.reject(new Unreachable()));
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
-  throw new Error(detail ?? "Something went wrong in the studio. Its terminal shows what.");
+  throw new Refusal(detail ?? "Something went wrong in the studio. Its terminal shows what.");
 }
 
 export const get = async (path, query) => (await request(`api/${path}`, query)).json();

@@ -1,4 +1,5 @@
 // Each module wires up its own part of the page. They follow changes in the order in which they load.
+import { Refusal } from "./api.js";
 import { toast } from "./dom.js";
 import { restore } from "./navigation.js";
 import "./display.js";
@@ -9,5 +10,8 @@ import "./threshold.js";
 import "./findings.js";
 import "./keys.js";
 
-addEventListener("unhandledrejection", (event) => toast(event.reason.message));
+addEventListener("unhandledrejection", (event) => {
+  toast(event.reason.message);
+  if (event.reason instanceof Refusal) event.preventDefault();
+});
 restore();
