@@ -1,5 +1,6 @@
 import csv
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -71,6 +72,26 @@ def test_an_image_is_rejected_exactly_when_it_has_findings(model):
     for threshold, verdict in ((score - 0.002, "reject"), (score + 0.002, "accept")):
         inspection = model.inspect(scan, threshold=threshold)
         assert (inspection.overall.verdict, bool(inspection.findings)) == (verdict, verdict == "reject")
+
+
+def test_a_score_just_below_the_threshold_is_reviewed(model):
+    scan = Scan(plate(60)[0])
+    score = model.inspect(scan).overall.score
+    band = {"thresholds": (score + 0.01,), "calibration": {"review_above": score - 0.01}}
+    assert replace(model, card=model.card.model_copy(update=band)).inspect(scan).overall.verdict == "review"
+
+
+def test_rules_do_not_turn_a_flawed_class_into_an_acceptable_one(model, tmp_path):
+    write_plates(tmp_path / "data" / "first", [1])
+    write_plates(tmp_path / "data" / "holed", [30], hole=(30, 30))
+    rules = {"rule": [{"name": "none", "max_count": 0}]}
+    results = flawlens.evaluate(
+        model, tmp_path / "data", tmp_path / "out", labels="first=good", rules=rules, report=False
+    )
+    assert [(image.verdict, image.totals["verdict_by_labels"]) for image in results.images] == [
+        ("accept",) * 2,
+        ("reject",) * 2,
+    ]
 
 
 def test_blocks_give_the_same_map_as_the_whole_and_the_data_bar_is_left_out(model):

@@ -6,7 +6,6 @@ from scipy.stats import mannwhitneyu
 
 from flawlens.evaluation.anomaly import auroc
 from flawlens.evaluation.false_alarms import calibrate, calibration_basis, threshold_for
-from flawlens.inference.anomaly import judged
 
 levels = st.lists(st.integers(0, 254), min_size=1, max_size=40)
 
@@ -19,8 +18,10 @@ def test_auroc_is_the_rank_statistic(sound, flawed):
 
 @given(levels)
 def test_with_too_few_parts_the_threshold_just_passes_them_all(own):
-    threshold, calibration = calibrate(np.divide(own, 255), list(map(str, range(len(own)))), 0.01)
-    assert [judged((max(own) + step) / 255, threshold).verdict for step in (0, 1)] == ["accept", "reject"]
+    names = list(map(str, range(len(own))))
+    threshold, calibration = calibrate(np.divide(own, 255), names, names, 0.01)
+    assert max(own) < 255 * threshold < max(own) + 1
+    assert own[int(next(iter(calibration["oddest"])))] == max(own)
     assert "TOO FEW PARTS" in calibration_basis(calibration)
 
 

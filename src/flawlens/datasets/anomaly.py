@@ -33,7 +33,7 @@ def for_training(opener: Opener, settings: Mapping[str, Any]) -> Dataset:
     if not samples:
         raise UsageError(
             f"None of the classes {some(dataset.classes[1:], 10)} is known to be good, and an anomaly model learns "
-            "from good images only. Name their class with `--good NAME`, or give their folder alone."
+            "from good images only. Name their class with `--good NAME`; if all are good, pass `--labels other=good`."
         )
     notes = list(dataset.notes)
     if left_out := len(dataset.samples) - len(samples):

@@ -9,6 +9,7 @@ import numpy as np
 from flawlens.datasets.problems import counted
 
 LEVELS = 256
+ODDEST = 3
 OTHER_RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 
 
@@ -35,10 +36,15 @@ def threshold_for(scores: Sequence[float], groups: Sequence[str], rate: float) -
     return round((min(level, LEVELS - 2) + 0.5) / (LEVELS - 1), 3)
 
 
-def calibrate(scores: Sequence[float], groups: Sequence[str], rate: float) -> tuple[float, dict[str, Any]]:
-    """The threshold, and the record of it that a model keeps."""
+def calibrate(
+    scores: Sequence[float], groups: Sequence[str], names: Sequence[str], rate: float
+) -> tuple[float, dict[str, Any]]:
+    """The threshold, and the record of it that a model keeps. As many good images go to review as are rejected."""
     parts = len(set(groups))
+    worst_views = {groups[index]: index for index in np.argsort(scores)}.values()
     return threshold_for(scores, groups, rate), {
+        "review_above": threshold_for(scores, groups, 2 * rate),
+        "oddest": {names[i]: round(scores[i], 3) for i in sorted(worst_views, key=lambda i: -scores[i])[:ODDEST]},
         "false_alarms": rate,
         "supported": parts >= parts_needed(rate),
         "parts": parts,
@@ -63,7 +69,11 @@ def calibration_basis(calibration: Mapping[str, Any]) -> str:
         said += f" Thresholds by rate: {', '.join(f'{value:g} for {percent(each)}' for each, value in others)}."
     if parts == calibration["images"]:
         said += " Each image was taken for another part. If some show the same one, name them in a groups.csv."
-    return said + " Good parts cannot show how many flaws are found: evaluate on flawed ones."
+    oddest = ", ".join(f"{name} ({score:g})" for name, score in calibration["oddest"].items())
+    return (
+        f"{said} Scores above {calibration['review_above']:g} are never accepted. The highest were those of {oddest}: "
+        "if such a part is flawed after all, remove it and train again, since it raises the threshold."
+    )
 
 
 def percent(rate: float) -> str:

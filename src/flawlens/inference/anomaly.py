@@ -26,7 +26,8 @@ def inspect(
     mask = classified(maps, thresholds, engine)
     findings = measure_regions(mask, maps, spacing=spacing)
     doubts = (*prediction.doubts, *doubts_about(card, findings, scan=scan, grid=scan.grid, spacing=spacing))
-    return Inspection(mask, maps, findings, [], spacing, doubts, overall=judged(highest(maps, engine), thresholds[0]))
+    overall = judged(highest(maps, engine), thresholds[0], card)
+    return Inspection(mask, maps, findings, [], spacing, doubts, overall=overall)
 
 
 def anomaly_map(scan: Scan, predictor: Predictor, card: ModelCard, engine: Engine) -> Prediction:
@@ -56,9 +57,13 @@ def anomaly_map(scan: Scan, predictor: Predictor, card: ModelCard, engine: Engin
     return Prediction(maps, scan.spacing, standardise.doubts)
 
 
-def judged(score: float, threshold: float) -> Overall:
+def judged(score: float, threshold: float, card: ModelCard) -> Overall:
+    """Close calls are known only for the threshold that training chose."""
     totals = {"threshold": threshold}
-    # In the map's 8 bits, as the mask is decided.
-    if round(score * 255) > int(threshold * 255):
+    if score > threshold:
         return Overall(1, score, "reject", f"its score of {score:.3f} is above the threshold of {threshold:g}", totals)
+    if threshold == card.thresholds[0] and score > card.calibration["review_above"]:
+        return Overall(
+            0, score, "review", f"its score of {score:.3f} is close to the threshold of {threshold:g}", totals
+        )
     return Overall(0, score, "accept", None, totals)

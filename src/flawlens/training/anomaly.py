@@ -93,10 +93,11 @@ def _learn(job: "Job", *, deadline: float, device: torch.device, checkpoints: Pa
     fit_fusion(fusion, networks, cells)
     network = PatchScorer(features, fit_mixture(cells, rng), heads, fusion)
 
-    scores, groups = _score_held_out(folds, networks, card, time.monotonic() + seconds_left())
-    threshold, calibration = calibrate(scores, groups, plan.false_alarms)
+    scored = _score_held_out(folds, networks, card, time.monotonic() + seconds_left())
+    scores, groups = list(scored.values()), [example.group for example in scored]
+    threshold, calibration = calibrate(scores, groups, [example.name for example in scored], plan.false_alarms)
     card = card.model_copy(update={"thresholds": (threshold,), "calibration": calibration})
-    calls = [ImageCall(card.classes[0], True, judged(score, threshold)) for score in scores]
+    calls = [ImageCall(card.classes[0], True, judged(score, threshold, card)) for score in scores]
     validation = {
         "basis": calibration_basis(calibration),
         "summary": summarise(calls, card, groups),
@@ -117,7 +118,7 @@ def _folds(examples: Sequence[Example], rng: np.random.Generator) -> list[list[P
 
 def _score_held_out(
     folds: Sequence[Sequence[Part]], networks: Sequence[PatchScorer], card: ModelCard, deadline: float
-) -> tuple[list[float], list[str]]:
+) -> dict[Example, float]:
     """Each image by the network that never saw its part. All parts get a first view before any gets a second."""
     views = [
         [(example, Published([network]).predict) for example in part]
@@ -125,14 +126,13 @@ def _score_held_out(
         for part, network in zip(across, networks, strict=True)
     ]
     turns = [view for each_part in zip_longest(*views) for view in each_part if view][:MOST_SCORED]
-    scores, groups, engine = [], [], Engine(threads=1)
+    scores, engine = {}, Engine(threads=1)
     with progress_bar() as bar:
         for example, predictor in bar.track(turns, description="Scoring parts that were left out"):
-            scores.append(highest(anomaly_map(example.scan, predictor, card, engine).probabilities, engine))
-            groups.append(example.group)
+            scores[example] = highest(anomaly_map(example.scan, predictor, card, engine).probabilities, engine)
             if len(scores) >= len(folds) and time.monotonic() > deadline:
                 break
-    return scores, groups
+    return scores
 
 
 TASK = ImageTask(_suggest, _build, _learn)
