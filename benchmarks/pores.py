@@ -1,12 +1,13 @@
 """Porous structures against Miles' formulas and PoreSpy, the speed of the pore measures, and alignment.
 
-python benchmarks/pores.py [miles] [generators] [measures] [alignment] [--side 256] [--seeds 12]
+python benchmarks/pores.py [measures] [miles] [generators] [alignment] [--side 256] [--seeds 8]
 
 It takes under two minutes, and needs the `bench` extra.
 """
 
 import argparse
 import math
+import os
 import tempfile
 import time
 from functools import partial
@@ -46,42 +47,53 @@ def deviation(values, expected):
     return f"{errors.mean():+.1f} ± {errors.std(ddof=1) / math.sqrt(len(errors)):.1f}"
 
 
+def intercepts(volume):
+    """Surface density from the crossings of lines, extrapolated to a step of zero. It checks the structure alone."""
+    lines = [np.moveaxis(volume, axis, 0) for axis in range(3)]
+    near, far = (np.mean([np.count_nonzero(v[n:] != v[:-n]) / v[n:].size for v in lines]) for n in (1, 2))
+    return 4 * near - far
+
+
 def miles(side, seeds):
-    """The Euler density is that of the pore voxels; it has no target."""
-    print("| Model | Diameter | Fraction (%) | Surface density (%) | Euler density (%) |\n|---|---|---|---|---|")
+    """The last two columns are the pore measures. The Euler density of voxels has no target."""
+    print("| Model | Diameter | Fraction | Surface by lines | Surface measure | Euler measure |\n" + "|---" * 6 + "|")
     for model in MODELS:
         fraction, is_boolean = 0.3 if model == "fibres" else 0.5, model in GRAINS
-        diameter = {"cubes": 24}.get(model, 16 if is_boolean else 10)
+        diameter = {"spheres": 16, "cylinders": 16, "cubes": 24}.get(model, 8)
         structure = Structure(model=model, fraction=fraction, diameter=diameter, aspect=ASPECT if is_boolean else 8)
         shape = (side if is_boolean else side // 2,) * 3
-        runs = []
-        for seed in range(seeds * (8 if model == "cox-spheres" else 1)):
+        # The fraction is cheap to measure, and scatters most.
+        count = seeds * (6 if is_boolean else 16 if model == "cox-spheres" else 2)
+        measured, expected = [[], [], [], []], [fraction]
+        for seed in range(count):
             volume = solid(np.random.default_rng(seed), shape, structure)
-            measured = (
-                (surface_density(~volume, np.ones(3)), count_pores(~volume).euler_per_voxel) if is_boolean else ()
-            )
-            runs.append((volume.mean(), *measured))
-        expected = [fraction]
+            measured[0].append(np.count_nonzero(volume) / volume.size)
+            if is_boolean and seed < seeds:
+                measured[1].append(intercepts(volume))
+                measured[2].append(surface_density(~volume, np.ones(3)))
+                measured[3].append(count_pores(~volume).euler_per_voxel)
         if is_boolean:
             radii = structure.radii(None)
             v, s, m = (each * np.mean(radii**power) for each, power in zip(GRAINS[model], (3, 2, 1), strict=True))
             n, q = -math.log1p(-fraction) / v, 1 - fraction
-            expected += [n * s * q, q * (n - n**2 * m * s / (4 * math.pi) + math.pi * n**3 * s**3 / 384)]
-        cells = [deviation(*pair) for pair in zip(np.transpose(runs), expected, strict=True)]
-        print(f"| {model} | {diameter} | {' | '.join([*cells, '', ''][:3])} |", flush=True)
-    print("Deviation from the formula, with its standard error. The target is 2 % for fraction and surface.")
+            expected += [n * s * q, n * s * q, q * (n - n**2 * m * s / (4 * math.pi) + math.pi * n**3 * s**3 / 384)]
+        cells = [deviation(*pair) for pair in zip(measured, expected, strict=False)]
+        print(f"| {model} | {diameter} | {' | '.join([*cells, '', '', ''][:4])} |", flush=True)
+    print("Deviation from the formula in %, with its standard error. The target is 2 % for fraction and surface.")
 
 
 def generators(side, seeds):
     from porespy import generators as peer
 
     peers = {
-        "spheres": lambda shape: peer.overlapping_spheres(shape, r=8, porosity=0.5, seed=0),
-        "cylinders": lambda shape: peer.cylinders(shape, r=8, porosity=0.5, length=128, phi_max=90, seed=0),
+        "spheres": lambda shape: peer.overlapping_spheres(shape, r=shape[0] // 32, porosity=0.5, seed=0),
+        "cylinders": lambda shape: peer.cylinders(shape, r=shape[0] // 32, porosity=0.5, phi_max=90, seed=0),
     }
     print(f"| {side}³ voxels | Time (s) | PoreSpy (s) | Ratio, target 10 |\n|---|---|---|---|")
     for model in MODELS:
-        structure = Structure(model=model, fraction=0.3 if model == "fibres" else 0.5, diameter=16, spread=0)
+        fraction = 0.3 if model == "fibres" else 0.5
+        # Cylinders are as long as the volume, like the peer's.
+        structure = Structure(model=model, fraction=fraction, diameter=side // 16, spread=0, aspect=16)
         ours = partial(solid, np.random.default_rng(0), structure=structure)
         ours((32,) * 3)  # Compiles the kernels, or loads them; likewise for the peer.
         own, against = seconds(partial(ours, (side,) * 3), 3), "| |"
@@ -93,25 +105,27 @@ def generators(side, seeds):
 
 
 def measures(side, seeds):
-    from porespy.filters import local_thickness
+    """It runs first, since a child's peak memory counts what this process holds."""
 
     def pores(length):
         return ~solid(np.random.default_rng(0), (length,) * 3, Structure(fraction=0.6))
 
     print("| `flawlens pores` | Time (s) | Peak memory (GB) |\n|---|---|---|")
-    for length in 32, side, side * 3 // 2:
+    for length in side // 2, side:
         with tempfile.TemporaryDirectory() as folder:
             write_mask(Path(folder, "mask.tif"), ~pores(length))
             run = flawlens("pores", Path(folder, "mask.tif"), "-o", Path(folder, "out"))
         print(f"| {length}³ | {run.seconds:.1f} | {run.gigabytes:.2f} |", flush=True)
-    print(f"\n| Local thickness, {side // 2}³ | Time (s) | Median diameter |\n|---|---|---|")
+    from porespy.filters import local_thickness
+
+    print(f"\n| Local thickness, {side}³ | Time (s) | Median diameter |\n|---|---|---|")
     methods = {
         "flawlens": lambda mask: pore_diameters(mask, np.ones(3)),
         "PoreSpy": lambda mask: 2 * local_thickness(mask)[mask],
     }
     for name, method in methods.items():
         method(pores(20))
-        mask, started = pores(side // 2), time.perf_counter()
+        mask, started = pores(side), time.perf_counter()
         median = np.median(method(mask))
         print(f"| {name} | {time.perf_counter() - started:.2f} | {median:.1f} |", flush=True)
 
@@ -128,7 +142,7 @@ def alignment(side, seeds):
     errors = {name: [] for name in drifts}
     for model in MODELS[:seeds]:
         settings = Settings(models=model, drift=0, tilt=38, diameter=(14, 26), renderer="approximate")
-        stack, _ = fibsem.stack(rng, (depth, *[side * 3 // 4] * 2), settings, (1e-5,) * 3)
+        stack, _ = fibsem.stack(rng, (depth, *[side // 2 + 2 * margin] * 2), settings, (1e-5,) * 3)
         for name, drift in drifts.items():
             shifts = np.rint(drift()).astype(int)
             moved = np.stack([np.roll(section, shift, (0, 1)) for section, shift in zip(stack, shifts, strict=True)])
@@ -142,12 +156,13 @@ def alignment(side, seeds):
 
 
 def main():
-    parts = {part.__name__: part for part in (miles, generators, measures, alignment)}
+    parts = {part.__name__: part for part in (measures, miles, generators, alignment)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--side", type=int, default=256)
-    parser.add_argument("--seeds", type=int, default=12)
+    parser.add_argument("--seeds", type=int, default=8)
     options = parser.parse_args()
+    os.environ["TQDM_DISABLE"] = "1"
     for name in options.parts:
         parts[name](options.side, options.seeds)
         print()

@@ -97,7 +97,9 @@ def test_align_writes_the_shared_part_unchanged(cli, tmp_path, stack):
     assert not flawlens.align(volume).drift.shifts.any()
 
 
-def test_inspect_aligns_and_measures_as_pores_does(cli, tmp_path, stack):
+@pytest.mark.parametrize("most_resident", [2**25, 0])
+def test_inspect_aligns_and_measures_as_pores_does(cli, tmp_path, stack, monkeypatch, most_resident):
+    monkeypatch.setattr("flawlens.api.inspector.MOST_RESIDENT_PIXELS", most_resident)
     write_image(tmp_path / "stack.tif", stack, spacing=SPACING)
     status, printed, _ = cli("inspect", "morphological", tmp_path / "stack.tif", "-o", tmp_path / "out")
     (row,), mask = table(tmp_path / "out/images.csv"), flawlens.read(tmp_path / "out/masks/stack.tif")
@@ -115,7 +117,7 @@ def test_a_stack_with_a_lost_section_is_for_review(stack):
 
 
 def test_a_data_bar_is_no_pore():
-    sections = imaged(specimen((6, 50, 60)), shine=0)
+    sections = imaged(specimen((6, 70, 80)), shine=0)
     barred = np.pad(sections, [(0, 0), (0, 20), (0, 0)])
     for part in 0, slice(None):
         found = [

@@ -26,13 +26,19 @@ def test_steady_motion_is_slant_unless_a_landmark_shows_it():
     rods = drifted(imaged(specimen()[[5] * 12]), shifts)
     drift = estimate_drift(rods, ALL)
     assert not drift.shifts.any() and drift.steady == pytest.approx((1, 0), abs=0.05)
-    assert estimate_drift(rods, (slice(0, 60), slice(20, 90)), is_landmark=True).shifts.tolist() == shifts.tolist()
+    assert estimate_drift(rods, (slice(0, 70), slice(20, 90)), is_landmark=True).shifts.tolist() == shifts.tolist()
 
 
 def test_layers_and_lattices_do_not_slip_by_their_period():
     y, x = np.indices((96, 96)) % 12
     for pattern in (y < 6, (y < 6) & (x < 6)):
         assert not estimate_drift(imaged(np.array([pattern] * 20)), ALL).shifts.any()
+
+
+@pytest.mark.parametrize("side", [64, 96])
+def test_unrelated_sections_are_not_moved(side):
+    drift = estimate_drift(imaged(specimen((300, side, side)))[::20], (slice(0, side),) * 2)
+    assert not drift.shifts.any() and len(drift.unmatched) == 14
 
 
 def test_a_blank_section_is_named_and_moves_nothing():

@@ -16,7 +16,7 @@ from flawlens.api.windows import parse_window
 from flawlens.blocks import Window
 from flawlens.console import progress_bar, say
 from flawlens.errors import ImageError
-from flawlens.formats.arrays import is_read_at_once
+from flawlens.formats.arrays import each_window, is_read_at_once
 from flawlens.formats.lazy import derived
 from flawlens.formats.masks import read_painting
 from flawlens.formats.tables import write_table
@@ -64,7 +64,7 @@ def pores(
     otherwise be given. `crop` is a box such as "0:200,50:450,:". The other options are those of `flawlens.inspect`.
     """
     read = partial(formats.read, spacing=spacing, stack=stack, raw_shape=raw_shape, raw_dtype=raw_dtype)
-    jobs, value = gather(masks, read, stack=stack), PORE if pore is None else pore
+    jobs, value = gather(masks, read, stack=stack), float(pore or PORE)
     allowed = budget.block_memory(None if memory is None else budget.parse_memory(memory))
     rows, warnings, views = [], [], {}
     with new_folder(Path(output)) if output else nullcontext() as folder, progress_bar() as progress:
@@ -72,9 +72,7 @@ def pores(
         for job, stem in progress.track(list(zip(jobs, stems, strict=True)), description="Measuring"):
             scan = _as_values(job.read())
             box = parse_window(crop or ",".join(":" * len(scan.grid)), scan.grid, "--crop")
-            if pore is None:
-                _require_two_values(scan, box)
-            space = pore_space(scan.pixels, box, value)
+            space = pore_space(scan.pixels, box, _pore_value(scan, box, pore))
             measures = measure_pores(space, spacing=scan.spacing, memory=allowed)
             rows.append({"image": job.name} | tidy(measures.totals))
             remarks = list(left_out(measures, allowed))
@@ -96,7 +94,7 @@ def pores(
 
 
 def _as_values(scan: Scan) -> Scan:
-    """Reading an image turns its palette into colours, where a mask means the numbers."""
+    """An image's palette stands for its numbers. Other colours become one number each, with black as 0."""
     if scan.source and is_read_at_once(scan.grid) and scan.source.suffix.lower() in PAINTED:
         painting = read_painting(scan.source)
         if painting.lossy:
@@ -106,20 +104,25 @@ def _as_values(scan: Scan) -> Scan:
         if scan.channels > 1 and painting.palette is not None:
             return replace(scan, pixels=painting.values, channels=1)
     if scan.channels > 1:
-        raise ImageError(f"{scan.name} is in colour. Save the mask as grey values, or with a palette.")
+        digits = 256 ** np.arange(scan.channels)[::-1]
+        return replace(scan, pixels=each_window(scan.pixels, scan.name, lambda colours: colours @ digits), channels=1)
     return scan
 
 
-def _require_two_values(scan: Scan, box: Window) -> None:
+def _pore_value(scan: Scan, box: Window, given: float | None) -> float:
     most = (SAMPLED_SLICES, SAMPLED_SIDE, SAMPLED_SIDE)[-len(box) :]
     sampled = (slice(s.start, s.stop, math.ceil((s.stop - s.start) / n)) for s, n in zip(box, most, strict=True))
     values = np.unique(scan.pixels[*sampled])
+    if given is not None:
+        # A boolean or 1-bit mask is read as 0 and 255.
+        return 255 if given == 1 and values.tolist() in ([0, 255], [255]) else given
     if np.count_nonzero(values != PORE) > 1:
-        listed = ", ".join(f"{value:g}" for value in values[:6].tolist()) + ", …" * (len(values) > 6)
+        listed = ", ".join(f"{value:.8g}" for value in values[:6].tolist()) + ", …" * (len(values) > 6)
         raise ImageError(
             f"{scan.name} holds {len(values)} values ({listed}), so its pores are in doubt. Give their value with "
             "--pore. If it is no mask yet, segment it first with `flawlens inspect`."
         )
+    return PORE
 
 
 def _picture(space: Pixels) -> Pixels:

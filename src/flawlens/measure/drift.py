@@ -8,13 +8,14 @@ import cv2
 import numpy as np
 from scipy import fft, ndimage
 
-from flawlens.blocks import Window
+from flawlens.blocks import Window, window_shape
 from flawlens.scan import Pixels
 
-SMALLEST_SIDE, LARGEST_SIDE = 32, 1024
+SMALLEST_SIDE, LARGEST_SIDE = 64, 1024
 TILES, READ_AT_ONCE = 4, 16
-LEAST_MATCH, FAVOUR = 0.3, 0.06
-JUMP = 1.5
+LEAST_MATCH, BY_CHANCE = 0.3, 45
+"""Unrelated sections correlate by up to `BY_CHANCE` over their side in pixels."""
+FAVOUR, JUMP = 0.06, 1.5
 NEARBY = 15
 """So many frequencies give one estimate of power."""
 DOUBT = 3
@@ -26,21 +27,18 @@ class Drift:
     """Section z has moved by `shifts[z]`, in whole pixels (y, x), since the first.
 
     `steady` is the motion per section that was left in. `matches` are the correlations of each section with the one
-    before it.
+    before it, and the `unmatched` sections did no better than chance.
     """
 
     shifts: np.ndarray
     steady: np.ndarray
     matches: np.ndarray
+    unmatched: list[int]
 
     @property
     def corners(self) -> np.ndarray:
         """Where, in each section, the part begins that all of them show."""
         return self.shifts - self.shifts.min(0)
-
-    @property
-    def unmatched(self) -> list[int]:
-        return np.flatnonzero(self.matches < LEAST_MATCH).tolist()
 
 
 def estimate_drift(
@@ -57,7 +55,7 @@ def estimate_drift(
         found.append(_step(before, after))
         tick()
     steps, pulls, matches = map(np.array, zip(*found, strict=True))
-    known = matches >= LEAST_MATCH
+    known = matches >= max(LEAST_MATCH, BY_CHANCE / np.sqrt(np.prod(window_shape(region))))
     steps[~known] = np.median(steps[known], 0) if known.any() else 0
     # A jump is certain, and is kept out of the filter, which would smear it.
     jumps = steps - np.median(steps, 0)
@@ -65,7 +63,7 @@ def estimate_drift(
     steady = (steps - jumps).mean(0)
     drift = jumps + _shared(steps - jumps - steady, pulls * known[:, None, None]) + steady * is_landmark
     shifts = np.rint(np.vstack([(0, 0), drift.cumsum(0)])).astype(int)
-    return Drift(shifts, steady * (not is_landmark), np.append(np.nan, matches))
+    return Drift(shifts, steady * (not is_landmark), np.append(np.nan, matches), (np.flatnonzero(~known) + 1).tolist())
 
 
 def _middle(side: slice) -> slice:
@@ -84,8 +82,6 @@ def _step(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """The motion (y, x), how far each tile pulls it from what the others show, and the correlation."""
     reach = np.array(before.shape) // 4
     scores = cv2.matchTemplate(after, before[reach[0] : -reach[0], reach[1] : -reach[1]], cv2.TM_CCORR_NORMED)
-    if (match := float(scores.max())) < LEAST_MATCH:
-        return np.zeros(2), np.zeros((TILES**2, 2)), match
     # Layers and lattices fit at many shifts, so the short ones are favoured.
     lengths = np.hypot(*np.ogrid[-reach[0] : reach[0] + 1, -reach[1] : reach[1] + 1])
     whole = np.unravel_index((scores * (1 + FAVOUR / (1 + lengths))).argmax(), scores.shape) - reach
@@ -98,7 +94,7 @@ def _step(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray
     stiffness, forces = _by_tile(one[:, None] * other), _by_tile((one + other) / 2 * (before - after))
     compliance = np.linalg.pinv(stiffness.sum(0), rtol=0.01)
     rest = (compliance @ forces.sum(0)).clip(-1, 1)
-    return whole + rest, (forces - stiffness @ rest) @ compliance.T, match
+    return whole + rest, (forces - stiffness @ rest) @ compliance.T, float(scores.max())
 
 
 def _by_tile(values: np.ndarray) -> np.ndarray:

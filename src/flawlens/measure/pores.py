@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flawlens.blocks import blocks
 from flawlens.measure.apertures import voxel_size
 from flawlens.measure.pore_paths import connected_voxels, tortuosity
 from flawlens.measure.pore_sizes import pore_diameters
 from flawlens.measure.pore_sums import count_pores, surface_density
+from flawlens.measure.surroundings import READ_VOXELS
 from flawlens.scan import Pixels
 from flawlens.units import Spacing
 
@@ -44,7 +46,7 @@ def measure_pores(pores: Pixels, *, spacing: Spacing | None, memory: float = mat
     pitch, finest, unit = voxel_size(spacing and (min(spacing), *spacing)[-3:])
     voxels = math.prod(grid)
     if is_whole := voxels <= min(MOST_VOXELS, memory / BYTES_PER_VOXEL):
-        pores = np.asarray(pores[...])
+        pores = _held(pores)
     counts = count_pores(pores)
     pore_voxels, axes = int(counts.by_slice.sum()), 2 if is_section else 3
     # A section shows outlines, whose length per area is π/4 of the surface per volume if no direction is favoured.
@@ -65,6 +67,14 @@ def measure_pores(pores: Pixels, *, spacing: Spacing | None, memory: float = mat
     if not is_section:
         totals |= _ways(np.asarray(pores) if is_whole else None, pitch)
     return PoreMeasures(totals, 100 * counts.by_slice / math.prod(grid[1:]), diameters, grid, spacing, is_whole)
+
+
+def _held(pores: Pixels) -> np.ndarray:
+    """Slice by slice would be slow, and all at once would also hold the mask in its stored type."""
+    whole = np.empty(pores.shape, bool)
+    for block in blocks(pores.shape, (max(READ_VOXELS // math.prod(pores.shape[1:]), 1), *pores.shape[1:])):
+        whole[block.core] = pores[block.core]
+    return whole
 
 
 def _ways(pores: np.ndarray | None, pitch: np.ndarray) -> dict[str, float]:
