@@ -10,7 +10,7 @@ CLASSES = ("background", "good", "crack", "pit")
 
 
 def decided(probabilities, good=(1,), threshold=0.6):
-    known = Calibration(zoom=1, learnt=(1, 2, 3), good=good, mix=(1, 1), most_surprise=2)
+    known = Calibration(zoom=1, learnt=(1, 2, 3), good=good, mix=(1, 1), bias=(0, 0, 0), most_surprise=2)
     return decide(np.array(probabilities), known, CLASSES, threshold)
 
 

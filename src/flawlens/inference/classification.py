@@ -22,13 +22,15 @@ from flawlens.scan import Scan
 class Calibration(BaseModel, frozen=True):
     """`learnt` are the numbers of the classes that the heads tell apart, and `good` those that are accepted.
 
-    `mix` weighs the heads' pooled logits. An image is unfamiliar from a median surprise of `most_surprise`.
+    `mix` weighs the heads' pooled logits, and `bias` is added. Above a median surprise of `most_surprise`, an image
+    is unfamiliar.
     """
 
     zoom: PositiveFloat
     learnt: tuple[int, ...]
     good: tuple[int, ...]
     mix: tuple[float, ...]
+    bias: tuple[float, ...]
     most_surprise: float
 
 
@@ -98,7 +100,7 @@ def _pooled(evidence: np.ndarray, known: Calibration) -> tuple[np.ndarray, np.nd
     heads = evidence[1:].reshape(-1, len(known.learnt), evidence.shape[1])
     averaged, peaked = heads[: len(POWERS)], heads[len(POWERS) :, :, peaks]
     pooled = [np.einsum("hcp,hp->c", averaged, weights), *logsumexp(peaked, 2)]
-    probabilities = softmax(np.dot(known.mix, pooled))
+    probabilities = softmax(np.dot(known.mix, pooled) + known.bias)
 
     by_average = np.einsum("hcp,hp->cp", averaged - averaged.mean(1, keepdims=True), weights).clip(0)
     by_peak = np.zeros_like(by_average)

@@ -44,6 +44,20 @@ class Table:
         return self.weights * functional.cross_entropy(logits, self.labels, reduction="none", label_smoothing=smoothing)
 
 
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    weights: Tensor
+    bias: Tensor
+
+    def __call__(self, logits: Sequence[Tensor]) -> Tensor:
+        return torch.stack(list(logits), -1) @ self.weights + self.bias
+
+    def within(self, outer: "Mixture") -> "Mixture":
+        """As one, where the first logits that `outer` takes are the result of this."""
+        share, others = outer.weights[0], outer.weights[1:]
+        return Mixture(torch.cat([share * self.weights, others]), share * self.bias + outer.bias)
+
+
 def average_heads(table: Table, penalties: Sequence[float]) -> list[nn.Linear]:
     """A ridge regression for each penalty."""
     rows = functional.pad(table.averages, (0, 1), value=10)  # So large that the bias goes unpenalised.
@@ -88,7 +102,7 @@ def best_penalty(table: Table) -> tuple[float, Tensor, float]:
         return lambda held: torch.stack([head(held.averages) for head in heads], 1)
 
     held, logits = table.where(table.unflipped), out_of_fold(table, fit).unbind(1)
-    losses = [float(held.losses(mixed(mixture(held, [own]), [own])).sum()) for own in logits]
+    losses = [float(held.losses(mixture(held, [own])([own])).sum()) for own in logits]
     best = losses.index(min(losses))
     return PENALTIES[best], logits[best], losses[best]
 
@@ -98,21 +112,34 @@ def peak_logits(table: Table) -> Tensor:
     return out_of_fold(table, lambda training: partial(_by_peaks, peak_head(training)))
 
 
-def mixture(held: Table, logits: Sequence[Tensor]) -> Tensor:
-    """The positive weights under which held-out logits add up to calibrated probabilities."""
-    logarithms, parts = torch.zeros(len(logits), requires_grad=True), len(held.groups.unique())
+def mixture(held: Table, logits: Sequence[Tensor]) -> Mixture:
+    """What makes calibrated probabilities of held-out logits.
+
+    A head recognises new parts of a class the less, the fewer it has seen. So the bias grows with a class's rarity.
+    """
+    parts = torch.tensor([len(held.groups[held.labels == label].unique()) for label in range(held.class_count)])
+    rarity = -parts.clamp(min=1).log()
+    logarithms, slope, own = (torch.zeros(size, requires_grad=True) for size in (len(logits), 1, held.class_count))
+
+    def current() -> Mixture:
+        return Mixture(logarithms.exp(), slope * rarity + own)
 
     def loss() -> Tensor:
-        # A few parts say little about which head is better, and so the weights are drawn together.
-        spread = (logarithms - logarithms.mean()).square().sum() / parts
-        return held.losses(mixed(logarithms.exp(), logits)).sum() + spread
+        # A few parts say little about which head is better, or which class is harder.
+        unevenness = (logarithms - logarithms.mean()).square().sum() + own.square().sum() / 2
+        return held.losses(current()(logits)).sum() + unevenness / parts.sum()
 
-    _minimise(loss, [logarithms])
-    return logarithms.detach().exp()
+    _minimise(loss, [logarithms, slope, own])
+    with torch.no_grad():
+        return current()
 
 
-def mixed(weights: Tensor, logits: Sequence[Tensor]) -> Tensor:
-    return torch.stack(list(logits), -1) @ weights
+def calibrated_out_of_fold(held: Table, logits: Sequence[Tensor]) -> Tensor:
+    """Each fold under the mixture that suits the others."""
+    result = torch.zeros_like(logits[0])
+    for own in (held.folds == fold for fold in held.folds.unique()):
+        result[own] = mixture(held.where(~own), [each[~own] for each in logits])(logits)[own]
+    return result
 
 
 def linear(weight: Tensor, bias: Tensor) -> nn.Linear:

@@ -27,7 +27,7 @@ FLIPS = ((-2, -1), (-1,), (-2,))
 NEEDED_PER_CLASS = 60
 """Images are reduced only if there is no time for so many of each class. Beyond that, images are left out instead."""
 MOST_GLANCES = 12_000
-HEAD_PATCHES, HEAD_PATCHES_PER_GLANCE = 15_000, 20
+HEAD_PATCHES, HEAD_PATCHES_PER_GLANCE = 10_000, 15
 """Fitting the heads takes about as long as encoding so many patches."""
 
 

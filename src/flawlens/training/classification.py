@@ -37,7 +37,7 @@ from flawlens.weights import DINO
 if TYPE_CHECKING:
     from flawlens.training.planning import Job
 
-EXPORT_PATCHES, EXPORT_SECONDS = 25_000, 5
+EXPORT_PATCHES, EXPORT_SECONDS = 15_000, 4
 """Exporting takes about as long as encoding so many patches, and no less however fast the device."""
 THRESHOLD = 0.6
 
@@ -74,7 +74,7 @@ def _learn(job: "Job", *, deadline: float, device: torch.device, checkpoints: Pa
         (penalty, by_average, _), table = plain, table.where(table.unflipped)
     held, logits = table.where(table.unflipped), [by_average, heads.peak_logits(table)]
     mix = heads.mixture(held, logits)
-    final, scored = heads.mixed(mix, logits), seen
+    final, scored = heads.calibrated_out_of_fold(held, logits), seen
     network.head = _joined(*heads.average_heads(table, [penalty]), heads.peak_head(table))
     basis = f"{len(table.folds.unique())}-fold cross-validation over {len(seen)} images"
 
@@ -86,26 +86,27 @@ def _learn(job: "Job", *, deadline: float, device: torch.device, checkpoints: Pa
         branch, tuned, history = tune(network, table, samples, plan, seconds=seconds, checkpoint=checkpoint)
         histories.append(history)
         rows = held.folds == HELD_FOLD
-        both = [final[rows], tuned]
-        shares = heads.mixture(held.where(rows), both)
-        if clearly_better(held.where(rows), heads.mixed(shares, both), final[rows]):
-            network.tuned, mix, final = branch, torch.cat([mix * shares[0], shares[1:]]), heads.mixed(shares, both)
+        fold, both = held.where(rows), [mix(logits)[rows], tuned]
+        together, alone = heads.mixture(fold, both), heads.mixture(fold, both[:1])
+        if clearly_better(fold, together(both), alone(both[:1])):
+            network.tuned, mix, final = branch, mix.within(together), together(both)
             scored = [seen[row] for row in np.flatnonzero(rows)]
-            basis = f"{len(scored)} of {len(seen)} images, held out from fine-tuning"
+            basis = f"{len(scored)} of {len(seen)} images, which fine-tuning did not see but the calibration did"
         say(f"Fine-tuning {'helped, and is' if network.tuned else 'did not clearly help, and is not'} in the model.")
 
     known = Calibration(
         zoom=zoom,
         learnt=learnt,
         good=tuple(number for number in good_classes(job.card.classes, plan.good) if number in learnt),
-        mix=tuple(mix.tolist()),
+        mix=tuple(mix.weights.tolist()),
+        bias=tuple(mix.bias.tolist()),
         # These images shaped the whitening, so new ones are more surprising, the more so the fewer there were.
         most_surprise=max(glance.surprise for glance in looked[: len(seen)]) * (1.25 + 10 / len(seen)),
     )
     card = job.card.model_copy(update={"calibration": known.model_dump()})
     apart = ", with each group on one side only" * (len({each.group for each in seen}) < len(seen))
     validation = {
-        "basis": f"{basis}{apart}. The same data weighed the heads and calibrated them, which flatters it slightly.",
+        "basis": f"{basis}{apart}. The same data chose the heads' penalty, which flatters the score slightly.",
         "summary": _scores(card, known, scored, final),
         "steps": [len(history.losses) for history in histories],
         "training_images": len(seen),
