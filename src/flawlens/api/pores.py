@@ -66,7 +66,8 @@ def pores(
     read = partial(formats.read, spacing=spacing, stack=stack, raw_shape=raw_shape, raw_dtype=raw_dtype)
     jobs, value = gather(masks, read, stack=stack), float(pore or PORE)
     allowed = budget.block_memory(None if memory is None else budget.parse_memory(memory))
-    rows, warnings, views = [], [], {}
+    rows, warnings = [], []
+    views: dict[str, Record] = {}
     with new_folder(Path(output)) if output else nullcontext() as folder, progress_bar() as progress:
         stems = output_stems([job.file_name for job in jobs])
         for job, stem in progress.track(list(zip(jobs, stems, strict=True)), description="Measuring"):

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from flawlens.cli.inspect import MemoryOption
 from flawlens.cli.reading import RawDtypeOption, RawShapeOption, SpacingOption, StackOption
 
 
@@ -19,9 +20,7 @@ def command(
     crop: Annotated[str | None, typer.Option(metavar="Z0:Z1,Y0:Y1,X0:X1", help="Measure only this box.")] = None,
     raw_shape: RawShapeOption = None,
     raw_dtype: RawDtypeOption = None,
-    memory: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="The most to use, such as 4GB. Default: 60 % of what is free.")
-    ] = None,
+    memory: MemoryOption = None,
 ) -> None:
     """Measure porosity, surface, pore sizes, connectivity and tortuosity of masks."""
     from flawlens.api.pores import pores
