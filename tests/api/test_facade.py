@@ -54,6 +54,7 @@ def test_knots_follow_a_gradient(results, tmp_path, cli):
     rows = list(csv.DictReader((folder / "fitting.csv").open()))
     assert [NAMES.index(row["image"]) // 2 for row in rows] == [0, 1, 2, 0, 1, 2]
     assert [row["cut"] for row in rows] == ["none", "notched", "none"] * 2
+    assert [row["cut_outs_mm"] for row in rows[1::3]] == ["20 x 10 at 10, 90", "20 x 10 at 10, 0"]
     # An upright photo has its knot at the bottom, and each knot must end up on the right.
     assert [row["photo_top"] for row in rows] == [("down", "left")[NAMES.index(row["image"]) % 2] for row in rows]
     unused = dict(csv.reader((folder / "unused.csv").open()))

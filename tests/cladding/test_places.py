@@ -28,13 +28,20 @@ def test_boards_cover_all_but_the_openings_once(xs, ys, direction, stagger):
     openings = [(xs[0], ys[0], xs[1] - xs[0], ys[2] - ys[0]), (xs[2], ys[1], xs[3] - xs[2], ys[2] - ys[1])]
     wall = wall_of(120, 90, openings, direction=direction, stagger=stagger)
     places, covered = lay_out(wall, "wall"), np.zeros((90, 120), int)
-    for left, bottom, right, top in np.vstack([wall.holes, *(place.faces for place in places)]).astype(int):
+    for left, bottom, right, top in np.vstack(
+        [wall.holes, *(piece for place in places for piece in place.pieces)]
+    ).astype(int):
         covered[bottom:top, left:right] += 1
     assert (covered == 1).all()
     for place, zones in zip(places, clad_area(wall, zones_of(wall, places)), strict=True):
         outlined = sum(cv2.contourArea(outline.astype(np.float32), oriented=True) for outline in place.outlines)
-        area = (place.faces[:, 2:] - place.faces[:, :2]).prod(1).sum()
+        area = sum((piece[:, 2:] - piece[:, :2]).prod(1).sum() for piece in place.pieces)
         assert (abs(outlined), zones.sum()) == pytest.approx((area, area))
+
+
+def test_an_opening_may_divide_a_board():
+    (place,) = lay_out(wall_of(50, 20, [(10, 0, 30, 20)]), "wall")
+    assert [piece.tolist() for piece in place.pieces] == [[[0, 0, 10, 20]], [[40, 0, 50, 20]]]
 
 
 def test_gaps_stagger_and_cuts():

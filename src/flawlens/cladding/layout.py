@@ -71,7 +71,13 @@ class Layout:
                 {"place": index + 1, "course": place.course, "image": board.name, "flipped": "yes" if flipped else "no"}
                 | {"photo_top": ("up", "left", "down", "right")[board.turned + 2 * flipped], "cut": place.cut}
                 | {f"{key}_mm": round(float(length), 1) for key, length in lengths.items()}
+                | {"cut_outs_mm": "; ".join(_cut_out(box - np.tile(place.bounds[:2], 2)) for box in place.cut_outs)}
                 | {"knots_wanted_percent": round(100 * float(self.assignment.wanted[index]), 2)}
                 | {"knots_percent": round(100 * float(self.assignment.shown[index]), 2)}
             )
         return rows
+
+
+def _cut_out(box: np.ndarray) -> str:
+    x, y, width, height = np.round([*box[:2], *(box[2:] - box[:2])], 1)
+    return f"{width:g} x {height:g} at {x:g}, {y:g}"

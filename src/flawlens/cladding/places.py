@@ -19,21 +19,19 @@ ZONES_ACROSS = 2
 class Place:
     """`frame` is the box of the uncut board, and `outlines` are the corners of what stays of it.
 
-    `faces` are boxes that tile what stays.
+    Each of its `pieces` is a set of boxes that tile it. `cut_outs` are the parts of openings within its bounds.
     """
 
     course: int
     frame: np.ndarray
     outlines: list[np.ndarray]
-    faces: np.ndarray
-
-    @property
-    def bounds(self) -> np.ndarray:
-        return np.concatenate([self.faces[:, :2].min(0), self.faces[:, 2:].max(0)])
+    pieces: list[np.ndarray]
+    bounds: np.ndarray
+    cut_outs: np.ndarray
 
     @property
     def cut(self) -> str:
-        if len(self.faces) > 1:
+        if len(self.cut_outs):
             return "notched"
         return "none" if (self.bounds == self.frame).all() else "straight"
 
@@ -68,8 +66,8 @@ def clad_area(wall: Wall, boxes: np.ndarray) -> np.ndarray:
 
 
 def _place(course: int, frame: np.ndarray, wall: np.ndarray, holes: np.ndarray) -> Place:
-    box = frame.clip(0, np.tile(wall[2:], 2))
-    holes = holes[shared_area(holes, box) > 0].clip(np.tile(box[:2], 2), np.tile(box[2:], 2))
+    (box,) = _within(frame[None], wall)
+    holes = _within(holes, box)
     xs, ys = (np.unique([*box[axis::2], *holes[:, axis::2].ravel()]) for axis in (0, 1))
     tiles = _tiles(xs, ys)
     kept = np.all([shared_area(tiles, box) > 0, *(shared_area(tiles, hole) == 0 for hole in holes)], 0)
@@ -82,7 +80,14 @@ def _place(course: int, frame: np.ndarray, wall: np.ndarray, holes: np.ndarray) 
         corners = (contour[:, 0] + 1) // 2
         corners = corners[(corners != np.roll(corners, 1, 0)).any(1)]
         outlines.append(np.column_stack([xs[corners[:, 0]], ys[corners[:, 1]]]))
-    return Place(course, frame, outlines, tiles[kept])
+    count, numbers = cv2.connectedComponents(kept.view(np.uint8), connectivity=4)
+    pieces = [tiles[numbers == number] for number in range(1, count)]
+    bounds = np.concatenate([tiles[kept, :2].min(0), tiles[kept, 2:].max(0)])
+    return Place(course, frame, outlines, pieces, bounds, _within(holes, bounds))
+
+
+def _within(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
+    return boxes[shared_area(boxes, box) > 0].clip(np.tile(box[:2], 2), np.tile(box[2:], 2))
 
 
 def _tiles(xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
