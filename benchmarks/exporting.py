@@ -68,8 +68,7 @@ def trained(name, task, data, options, *training):
     if found := list(filter(fits, options.runs.glob("**/model.json"))):
         return max(found, key=lambda path: path.stat().st_mtime).parent
     folder = options.runs / "exporting" / name
-    steps = ["--steps", options.steps or TRAINING_STEPS] if task in ("segment", "detect") else []
-    flawlens("train", data, "-o", folder, "--task", task, *steps, *training)
+    flawlens("train", data, "-o", folder, "--task", task, "--steps", options.steps or TRAINING_STEPS, *training)
     return folder
 
 
@@ -139,13 +138,18 @@ def detect(options):
 def tiles(task, options):
     data = options.data / "magnetic-tile"
     learnt = data / "train" / "MT_Free" if task == "anomaly" else data / "train"
-    model = trained(f"magnetic-tile-{task}", task, learnt, options)
+    model = trained(f"magnetic-tile-{task}", task, learnt, options, "--good", "MT_Free")
     row(f"magnetic-tile, {task}", model, ["--int8"], data / "train", "--validation", data / options.split)
 
 
 def volumes(options):
     shape = "48x48x48" if options.steps else "160x160x160"
-    row("ct-cracks, simulated", "ct-cracks", ["--int8"], simulated("cracks", "ct", options, "--shape", shape))
+    row(
+        "ct-cracks, simulated",
+        "ct-cracks",
+        ["--int8"],
+        simulated("cracks", "ct", options, "--shape", shape, "--count", 4),
+    )
 
 
 PARTS = {

@@ -92,7 +92,7 @@ def test_a_changed_verdict_alone_refuses_an_export(int8):
 
 
 def test_pruned_binary_int8_weights_learn_again_and_are_far_smaller(trained, data, tmp_path):
-    exported = flawlens.export(trained, data, tmp_path / "m", int8=True, prune=0.25, binary=True, steps=40, **ANYTHING)
+    exported = flawlens.export(trained, data, tmp_path / "m", int8=True, prune=0.25, binary=True, steps=20, **ANYTHING)
     proof = Proof(**exported.card.export)
     assert proof.exported.size < proof.original.size / 8
     assert proof.exported.score > 0.6
@@ -105,6 +105,15 @@ def test_without_labels_the_original_sets_the_standard(trained, data, tmp_path):
     assert (proof.metric, proof.original.score) == ("F1 against the original", 1)
     with pytest.raises(UsageError, match="no labels"):
         flawlens.export(trained, images, tmp_path / "pruned", prune=0.5)
+
+
+def test_an_anomaly_model_is_checked_on_simulated_flaws_where_there_are_no_real_ones(data, tmp_path):
+    model = flawlens.train(data / "images", tmp_path / "model", task="anomaly", steps=2, from_scratch=True)
+    proof = Proof(**flawlens.export(model, data / "images", tmp_path / "int8", int8=True, **ANYTHING).card.export)
+    assert (proof.metric, proof.images) == ("AUROC", 4)
+    assert "SIMULATED" in proof.describe()
+    with pytest.raises(UsageError, match="Use --int8"):
+        flawlens.export(model, data / "images", tmp_path / "pruned", prune=0.5)
 
 
 def test_sound_images_prove_nothing(trained, data, tmp_path):

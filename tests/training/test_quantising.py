@@ -12,7 +12,7 @@ from flawlens.training.methods import build_network
 from flawlens.training.plan import Plan
 from flawlens.training.quantising import Quantiser
 from flawlens.training.ranges import RangeMeter
-from flawlens.training.weight_storage import packed
+from flawlens.training.weight_storage import packed, with_matrices_as_bytes
 
 
 def in_int8(graph, image):
@@ -30,7 +30,10 @@ def convolutions(*layers):
         nodes.append(helper.make_node("Conv", [source, stored[-1].name], [f"sums{number}"], strides=[1, 1]))
         nodes.append(helper.make_node("Relu", nodes[-1].output, [source := f"maps{number}"]))
     ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, "c", "y", "x"])] for name in ("image", source)]
-    graph = helper.make_graph(nodes, "test", *ends, stored)
+    return serialised(helper.make_graph(nodes, "test", *ends, stored))
+
+
+def serialised(graph):
     return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
 
 
@@ -64,3 +67,18 @@ def test_packing_binary_weights_changes_no_output(outputs, inputs):
     image = rng.normal(size=(1, inputs, 2, 2)).astype(np.float32)
     np.testing.assert_allclose(*(onnxruntime_predictor(each)(image) for each in (packed(graph), graph)), atol=1e-5)
     assert len(packed(graph)) < len(graph) / 2
+
+
+def test_a_transformers_matrices_take_a_quarter_and_still_compute_in_float32():
+    rng = np.random.default_rng(0)
+    weights, tokens = rng.normal(size=(2, 384, 384)).astype(np.float32)
+    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 384])] for name in ("image", "product")]
+    node, stored = (
+        helper.make_node("MatMul", ["image", "weights"], ["product"]),
+        numpy_helper.from_array(weights, "weights"),
+    )
+    graph = with_matrices_as_bytes(serialised(helper.make_graph([node], "test", *ends, [stored])))
+    first, second = (start(graph)(tokens) for start in CPU_RUNTIMES.values())
+    assert deviation(first, second) < 1e-4
+    assert np.abs(first - tokens @ weights).mean() < 0.01 * first.std()
+    assert len(graph) < 0.27 * weights.nbytes

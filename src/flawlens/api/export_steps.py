@@ -26,6 +26,8 @@ def fine_tuned(
     from flawlens.training.slimming import slimmed
 
     settings = model.card.plan | {"steps": steps, "folds": 1, "ensemble": False, "patience": None, "label_share": 1}
+    if not binary:  # A pruned network starts near its goal, and takes the lower rate of any fine-tuning.
+        del settings["learning_rate"]
     say(f"Fine-tuning for {steps} steps on {counted(len(data.dataset.samples), 'image')}.")
     unused = dict.fromkeys(("listing", "labels", "spacing", "weights"))
     with planner(data.dataset, scratch / "model", settings, from_model=model, **unused) as plan_job:
