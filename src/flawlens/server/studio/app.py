@@ -46,7 +46,7 @@ def studio(
     options = Options(
         labels=labels,
         rules=Path(rules).absolute() if rules else None,
-        model=model and str(Path(model).absolute() if Path(model).is_dir() else model),
+        model=str(Path(model).absolute() if Path(model).is_dir() else model) if model else None,
         config=settings,
         weights=Path(weights).absolute() if weights else None,
         from_scratch=from_scratch,

@@ -32,7 +32,7 @@ class Folder:
         if not self.names:
             raise UsageError(f"{root} holds no images. Give the folder that holds the images to be labelled.")
         stored = read_stored(Project, self.files.project) if self.files.project.exists() else None
-        own = self._own_labels(stored and stored.kind)
+        own = self._own_labels(stored.kind if stored else None)
         project = stored or Project(kind="masks" if own.kind == "none" else own.kind, classes={})
         try:
             self.files.folder.mkdir(exist_ok=True)

@@ -1,13 +1,13 @@
 """Looking through results, signing them off, and taking them as labels."""
 
 import tempfile
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Response
 
-from flawlens.datasets.dataset import UNLABELLED
 from flawlens.datasets.from_studio import number_table
 from flawlens.datasets.studio_files import Marks
 from flawlens.errors import UsageError
@@ -20,7 +20,7 @@ from flawlens.server.studio.session import At, Studio
 from flawlens.server.studio.tiles import Tile, marks_tile
 
 MOST_FINDINGS = 2000
-CORNERS = ("x_min", "y_min", "x_max", "y_max")
+CORNERS = itemgetter("x_min", "y_min", "x_max", "y_max")
 
 router = APIRouter()
 
@@ -93,16 +93,20 @@ def take_as_label(
 ) -> dict[str, Any]:
     """The findings that were judged, and with `whole` also the rest of the result. False calls become background."""
     store, entry, number_of = studio.store, studio.ledger.entry(shown.number(place.image)), studio.folder.number_of
+    if entry["error"]:
+        raise UsageError(f"There is no result to take as a label. {entry['error']}")
     if shown.about["task"] == "detect":
         kept = (row for row in shown.findings(place.image) if row["review"] != "no flaw")
         store.require(place, revision, "boxes")
-        boxes = Boxes(tool="boxes", boxes=[(number_of(row["class"]), *map(row.get, CORNERS)) for row in kept])
+        boxes = Boxes(tool="boxes", boxes=[(number_of(row["class"]), *CORNERS(row)) for row in kept])
         store.mark(place, revision, "boxes", boxes.marks(studio.images.grid(place)))
     elif shown.about["task"] == "segment":
         store.require(place, revision, "masks")
         numbers = number_table([0, *map(number_of, shown.about["classes"][1:])])
-        judged, rest = numbers[shown.judged(place)], numbers[shown.mask(place)] if whole else np.uint8(UNLABELLED)
-        store.paint(place, revision, lambda plane: fill_unlabelled(fill_unlabelled(judged, plane), rest))
+        judged, rest = numbers[shown.judged(place)], numbers[shown.mask(place)]
+        store.paint(
+            place, revision, lambda plane: fill_unlabelled(judged, fill_unlabelled(plane, rest) if whole else plane)
+        )
     else:
         store.require(place, revision, "classes")
         store.mark(place, revision, "classes", Marks(image_class=number_of(entry["class"])))
