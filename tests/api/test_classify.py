@@ -79,7 +79,7 @@ def test_an_unfamiliar_image_is_never_accepted(sorter):
     stripes = (130 + 12 * np.sign(np.sin(np.indices((84, 112)).sum(0) / 2))).astype(np.uint8)
     (image,) = flawlens.inspect(sorter, [stripes]).images
     assert image.verdict == "review"
-    assert "unlike any training image" in image.reason
+    assert "what the image shows is unlike" in image.reason
 
 
 def test_rules_are_refused_since_a_classifier_has_no_findings_to_break_them(sorter):

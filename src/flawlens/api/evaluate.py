@@ -56,7 +56,7 @@ def evaluate(
     judge = None if rules is None else Judge(rules, model, threshold, on_trial=True)
     thresholds, detects = model.thresholds(threshold), model.card.task == "detect"
     read = partial(formats.read, spacing=spacing, magnification=magnification)
-    source = str(data) if isinstance(data, str | Path) else "the arrays"
+    source = str(data) if isinstance(data, str | Path) else "the data"
     cell = model.card.plan.get("cell")
     opener = partial(open_dataset, data, listing=listing, read=read)
     dataset = data if isinstance(data, Dataset) else labelled_for(model, opener, labels, source)

@@ -42,7 +42,7 @@ def _of_flaws(summary: Scores) -> dict[str, str]:
 def reservations(summary: Scores) -> list[str]:
     """What limits the weight of the statements."""
     if not summary["pod"]:
-        return ["The labels are taken as the truth: `flawlens check` lists those that look wrong."]
+        return ["The labels are taken as the truth: flawlens check ranks those that look wrong."]
     notes = [summary["pod"]["independence"]]
     if not summary["sound_images"]:
         notes.append("No image was free of flaws, so false calls on sound parts are untested.")

@@ -69,7 +69,7 @@ def inspect(
     overall = decide(probabilities, known, card.classes, thresholds[0])
     doubts = [*standardise.doubts, *doubts_about(card, [], scan=scan, grid=layout.grid, spacing=scan.spacing)]
     if np.median(evidence[0]) > known.most_surprise:
-        doubts.append("the image is unlike any training image")
+        doubts.append("what the image shows is unlike the training images")
     if doubts:
         overall = replace(overall, verdict="review")
     return Inspection(None, maps, [], [], scan.spacing, tuple(doubts), overall=overall)

@@ -26,6 +26,8 @@ FOLDS = 5
 FLIPS = ((-2, -1), (-1,), (-2,))
 NEEDED_PER_CLASS = 60
 """Images are reduced only if there is no time for so many of each class. Beyond that, images are left out instead."""
+FEWEST_PER_CLASS = 8
+"""These are encoded even if that overruns the time."""
 MOST_GLANCES = 12_000
 HEAD_PATCHES, HEAD_PATCHES_PER_GLANCE = 10_000, 15
 """Fitting the heads takes about as long as encoding so many patches."""
@@ -74,7 +76,7 @@ def look(
         with progress_bar() as bar:
             for done, (scan, flips) in enumerate(bar.track(wanted[:MOST_GLANCES], description="Encoding")):
                 fitting = done * HEAD_PATCHES_PER_GLANCE * patch_seconds
-                if done >= 2 * len(counts) and time.monotonic() + fitting > deadline:
+                if done >= FEWEST_PER_CLASS * len(counts) and time.monotonic() + fitting > deadline:
                     return
                 inputs = tile_inputs(scan, exposure(scan, job.card.normalisation), zoom)
                 yield (np.flip(tile, flips).copy() for tile in inputs)

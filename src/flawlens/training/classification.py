@@ -101,7 +101,7 @@ def _learn(job: "Job", *, deadline: float, device: torch.device, checkpoints: Pa
         mix=tuple(mix.weights.tolist()),
         bias=tuple(mix.bias.tolist()),
         # These images shaped the whitening, so new ones are more surprising, the more so the fewer there were.
-        most_surprise=max(glance.surprise for glance in looked[: len(seen)]) * (1.25 + 10 / len(seen)),
+        most_surprise=np.quantile([glance.surprise for glance in looked], 0.99) * (1.25 + 10 / len(seen)),
     )
     card = job.card.model_copy(update={"calibration": known.model_dump()})
     apart = ", with each group on one side only" * (len({each.group for each in seen}) < len(seen))
