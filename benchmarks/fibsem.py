@@ -113,7 +113,8 @@ def unseen(options):
             settings = MICROSCOPE | {"models": kind, "diameter": [12, 20]}
             flawlens("simulate", "fibsem", "-o", folder, "--seed", seed, *size, *config(options, kind, settings))
         shutil.copytree(folder / "images", images, dirs_exist_ok=True)
-    model = trained(options, "unseen", images, ("--minutes", 4), {"simulation": {"models": SEEN}})
+    known = {"models": SEEN, "material": MICROSCOPE["material"], "energy": MICROSCOPE["energy"]}
+    model = trained(options, "unseen", images, ("--minutes", 4), {"simulation": known})
     methods = [load(name) for name in (model, "otsu", "morphological")]
     for kind in UNSEEN:
         rows = []

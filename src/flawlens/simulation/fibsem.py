@@ -13,6 +13,7 @@ from flawlens.scan import Scan
 from flawlens.simulation.electrons import Beam
 from flawlens.simulation.fibsem_settings import BEHIND, SIDES, Range, Settings, as_stack
 from flawlens.simulation.fields import log_uniform
+from flawlens.simulation.kinds import Labelled
 from flawlens.simulation.sem_approximate import approximate
 from flawlens.simulation.sem_dirt import dirtied, mild
 from flawlens.simulation.sem_fitting import Appearance, appearance_of
@@ -21,7 +22,6 @@ from flawlens.simulation.sem_transport import monte_carlo
 from flawlens.simulation.structures import Model, Structure, grains
 from flawlens.units import Spacing, elongations
 
-Labelled = tuple[np.ndarray, np.ndarray]
 Drawn = TypeVar("Drawn")
 
 SHAPE = (128, 128, 128)
@@ -88,11 +88,8 @@ def signals(
         secondary, backscattered = render(own, *section)
         signal[z, part] = secondary + backscatter * (backscattered - secondary)
         phases[z, part] = phases_in(specimen, *section)
-        tone[z, part] = (
-            tones.take(int(section[0] / specimen.zoom), 0, mode="clip")
-            .take((section[1] / specimen.zoom).astype(int), 0, mode="clip")
-            .take((columns / specimen.zoom).astype(int), 1, mode="clip")
-        )
+        cells = np.ix_(*(np.floor_divide(along, specimen.zoom).astype(int).ravel() for along in section))
+        tone[z, part] = tones.take(np.ravel_multi_index(cells, tones.shape, mode="clip"))[0]
 
     strips = [(z, row) for z in range(grid[0]) for row in range(0, grid[1], ROWS_AT_ONCE)]
     with ThreadPoolExecutor(threads or numba.config.NUMBA_NUM_THREADS) as pool:

@@ -5,7 +5,7 @@ from typing import Annotated
 import cv2
 import numpy as np
 from pydantic import BaseModel
-from scipy.signal import lfilter
+from scipy import ndimage
 
 from flawlens.simulation.fields import log_uniform, smooth_field
 from flawlens.simulation.ranges import ordered
@@ -63,6 +63,6 @@ def _curtains(rng: np.random.Generator, face: np.ndarray, size: float) -> np.nda
     lasting, width, length = log_uniform(rng, 1, 8), log_uniform(rng, 1.5, 4), size * rng.uniform(0.5, 3)
     fine = smooth_field(rng, face.shape, (lasting, 4 * length, width))
     streaks = smooth_field(rng, face.shape, (lasting, 2 * length, width * rng.uniform(1, 4)))
-    shadow = lfilter([1 / length], [1, 1 / length - 1], ~face, axis=1).astype(np.float32)
+    shadow = ndimage.uniform_filter1d(~face, 2 * int(length) + 1, 1, np.float32, origin=int(length))
     places = smooth_field(rng, face.shape, (4 * lasting, 2 * length, length)).clip(min=0)
     return 0.4 * fine + streaks * np.abs(streaks) * (shadow + places) * 0.4

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 
-from flawlens.console import progress_bar
+from flawlens.console import progress_bar, say
 from flawlens.datasets.splits import Piece
 from flawlens.errors import UsageError
 from flawlens.scan import Scan, pixel_hash
@@ -47,6 +47,11 @@ def section_examples(examples: Sequence[Example], pieces: Sequence[Piece], plan:
     pieces = pieces[:: math.ceil(len(pieces) / MOST_FITTED)]
     appearances = [appearance_of(examples[piece.index].scan, piece.window) for piece in pieces]
     creeps = [creep(examples[piece.index].scan) for piece in pieces if plan.axes == 3]
+    if None in creeps:
+        say(
+            "The sections of a stack have little in common, so its tilt is unknown. Align it first; if its sections "
+            "lie far apart, give them as a folder of images, which trains the 2D network."
+        )
     shape = (*SHAPES[plan.axes][: 3 - plan.axes], *(max(side, plan.crop) for side in SHAPES[plan.axes][-plan.axes :]))
 
     def simulate(number: int) -> list[Example]:

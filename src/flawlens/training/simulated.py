@@ -1,4 +1,4 @@
-"""Examples made by putting simulated flaws into pieces of the user's own images."""
+"""Examples made by putting simulated flaws into pieces of the user's own images, or by imitating them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

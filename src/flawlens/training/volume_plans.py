@@ -40,13 +40,13 @@ SECTIONS: Settings = {
 }
 SIMULATED_SECTIONS: dict[int, Settings] = {
     2: {"simulated_count": 510, "crop": 192, "batch_size": 6},
-    # The simulator supplies the stack's own tilt, and turning or warping y would change that.
+    # The simulator supplies the stack's own tilt, and turning or warping y would change that. Nothing blurs along z.
     3: {
-        "simulated_count": 200,
-        "augmentation": dict.fromkeys(("flip_y", "transpose", "rotation", "zoom", "shear", "elastic"), 0),
+        "simulated_count": 250,
+        "augmentation": dict.fromkeys(("flip_y", "transpose", "rotation", "zoom", "shear", "elastic", "blur"), 0),
     },
 }
-COARSE_GRAIN = 100
+FINE_GRAIN, COARSE_GRAIN = 40, 100
 MOSTLY_PARTICLES = (*MODELS, "particles", "particles")
 
 
@@ -90,7 +90,9 @@ def _for_sections(examples: Sequence[Example], settings: Settings, axes: int, *,
     simulation: Settings = {"renderer": "approximate", "diameter": diameters}
     if "fraction" not in settings.get("simulation", {}):
         simulation["models"] = MOSTLY_PARTICLES
-    scale = 2 if diameters[1] >= COARSE_GRAIN else 1
+    network: Settings = {"scale": 2} if diameters[1] >= COARSE_GRAIN else {}
+    if axes == 3 and diameters[1] <= FINE_GRAIN and settings.get("method", "slim") == "slim":
+        network = {"crop": 32, "batch_size": 6}
     # No threshold that suits simulated sections best is known to suit real ones better than 0.5.
     own = {"simulated_share": 0.5} if labelled else {"validation_share": 0.05, "threshold": 0.5}
-    return merged(SECTIONS, SIMULATED_SECTIONS[axes], own, {"simulation": simulation, "scale": scale})
+    return merged(SECTIONS, SIMULATED_SECTIONS[axes], network, own, {"simulation": simulation})
