@@ -60,9 +60,9 @@ def train(
     output = Path(output)
     require_vacant(output)
     options = {"task": task, "method": method, "simulate": simulate, "steps": steps, "seed": seed, "folds": folds}
-    options |= {"good": good, "false_alarms": false_alarms}
+    verdicts = {"good": good, "false_alarms": false_alarms}
     switches = {"ensemble": ensemble or None, "pretrained": False if from_scratch else None}
-    settings = user_settings(preset, config, options | switches)
+    settings = user_settings(preset, config, options | verdicts | switches)
     check_request(minutes, settings)
     minutes = minutes or MINUTES
     reading = planner(

@@ -75,7 +75,7 @@ def _learn(job: "Job", *, deadline: float, device: torch.device, checkpoints: Pa
     held, logits = table.where(table.unflipped), [by_average, heads.peak_logits(table)]
     mix = heads.mixture(held, logits)
     final, scored = heads.calibrated_out_of_fold(held, logits), seen
-    network.head = _joined(*heads.average_heads(table, [penalty]), heads.peak_head(table))
+    network.head = _joined(heads.average_heads(table, [penalty])[0], heads.peak_head(table))
     basis = f"{len(table.folds.unique())}-fold cross-validation over {len(seen)} images"
 
     histories: list[History] = []
