@@ -74,7 +74,9 @@ def test_knots_follow_a_gradient(results, tmp_path, cli):
 
 
 def test_upright_boards_follow_a_picture(results, tmp_path):
-    Image.fromarray(np.uint8([[0, 255], [255, 255]]).repeat(20, 0).repeat(10, 1)).save(tmp_path / "logo.png")
+    logo = Image.new("RGBA", (20, 40))
+    logo.paste("black", (0, 0, 10, 20))
+    logo.save(tmp_path / "logo.png")
     wall = {"width": "200 mm", "height": "800 mm", "pattern": {"picture": tmp_path / "logo.png"}}
     result = flawlens.facade(results, wall | {"boards": BOARDS | {"direction": "vertical"}})
     knottiest = max(result.fitting, key=lambda row: row["knots_percent"])

@@ -58,7 +58,7 @@ def _board_pixels(small: np.ndarray) -> np.ndarray | None:
     contrast = np.median(np.abs(sample[~outer] - background).mean(1))
     if contrast < LEAST_CONTRAST:
         return None
-    differences = cv2.absdiff(small, tuple(np.resize(background, 4).tolist()))
+    differences = cv2.absdiff(small, tuple(np.resize(background, 4).tolist()))  # type: ignore[call-overload]
     return cv2.transform(differences, np.full((1, len(background)), 1 / len(background))) > LIKE_BACKGROUND * contrast
 
 
@@ -71,7 +71,7 @@ def _quadrilateral(board: np.ndarray) -> np.ndarray | None:
         return None
     # A split may divide a board, while sawdust beside it is small.
     large = np.flatnonzero(areas > areas.max() / 10)
-    hull = cv2.convexHull(np.vstack([pieces[index] for index in large])).astype(np.float32)
+    hull = cv2.convexHull(np.vstack([pieces[index] for index in large.tolist()])).astype(np.float32)
     if len(hull) < 4:
         return None
     corners = cv2.approxPolyN(hull, 4)[0]

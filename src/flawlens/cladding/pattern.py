@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from flawlens import formats
 from flawlens.cladding.places import zone_counts
 from flawlens.cladding.wall import Wall
 from flawlens.errors import ImageError, UsageError
+from flawlens.formats.masks import read_painting
 from flawlens.inference.normalisation import LUMINANCE
 from flawlens.report.pictures import shrink, viewable
 
@@ -30,20 +30,23 @@ def pattern_of(wall: Wall, folder: Path) -> np.ndarray:
         if np.ptp(wish) < 1:
             raise UsageError(
                 f"{folder / wall.pattern.picture} is one even grey at the scale of the boards. "
-                "Give a picture with large light and dark areas, and without transparency."
+                "Give a picture with large light and dark areas."
             )
     return (wish - wish.min()) / np.ptp(wish)
 
 
 def _grey(path: Path) -> np.ndarray:
+    """What is transparent counts as white."""
     try:
-        scan = formats.read(path)
+        painting = read_painting(path)
     except ImageError as error:
         raise UsageError(f"The pattern's picture cannot be used: {error}") from error
-    if len(scan.grid) != 2:
+    values = painting.values if painting.palette is None else painting.palette[painting.values]
+    if values.shape[2:] not in ((), (3,)):
         raise UsageError(f"{path} is a volume. Give one picture as the pattern.")
-    picture = viewable(np.asarray(scan)).astype(np.float32)
-    return picture @ LUMINANCE if picture.ndim == 3 else picture
+    picture = viewable(values).astype(np.float32)
+    grey = picture @ LUMINANCE if picture.ndim == 3 else picture
+    return grey if painting.opaque is None else np.where(painting.opaque, grey, 255)
 
 
 def wished_at(pattern: np.ndarray, wall: Wall, boxes: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 
 import cv2
 import numpy as np
@@ -11,6 +12,8 @@ from flawlens.errors import UsageError
 
 MOST_PLACES = 5000
 MOST_PLACES_WITH_OPENINGS = 20 * MOST_PLACES
+LONGEST_BOND = 20
+"""Courses, after which the joints repeat."""
 MOST_ZONES = 16
 ZONES_ACROSS = 2
 
@@ -44,7 +47,9 @@ def lay_out(wall: Wall, source: str) -> list[Place]:
     per_course, courses = math.ceil(wall.box[2 + along] / pitch) + 1, math.ceil(wall.box[3 - along] / course_pitch)
     _require_few(per_course * courses, MOST_PLACES_WITH_OPENINGS, source)
     course, step = np.indices((courses, per_course)).reshape(2, -1)
-    corners = np.column_stack([(step - (course * boards.stagger).round(9) % 1) * pitch, course * course_pitch])
+    # 0.33 means a third. Taken as it is, it would start every third course with a sliver.
+    shift, period = Fraction(boards.stagger).limit_denominator(LONGEST_BOND).as_integer_ratio()
+    corners = np.column_stack([(step - course * shift % period / period) * pitch, course * course_pitch])
     corners = corners[:, ::-1] if along else corners
     frames = np.hstack([corners, corners + boards.size]).round(3)
     (shown,) = np.nonzero(clad_area(wall, frames) > 1e-4)

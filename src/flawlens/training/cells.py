@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import cv2
 import numpy as np
 
 from flawlens.blocks import Window
@@ -20,6 +19,7 @@ from flawlens.evaluation.cells import (
 from flawlens.evaluation.segmentation import score_image
 from flawlens.inference.card import ModelCard
 from flawlens.inference.decoding import classify
+from flawlens.inference.detection import resized
 from flawlens.inference.model import Model
 from flawlens.inference.normalisation import Normalisation
 from flawlens.networks.cells import DETAIL
@@ -55,11 +55,10 @@ class CellSampler(Sampler):
         source = super()._source(example, window, normalisation)
         if self.detail == self.plan.cell:
             return source
-        size = [max(1, round(length * self.detail / self.plan.cell)) for length in source.mask.shape]
-        pixels = cv2.resize(source.pixels.astype(np.float32), size[::-1], interpolation=cv2.INTER_AREA)
+        pixels = resized(source.pixels, self.detail / self.plan.cell)
 
         def highest(labels: np.ndarray) -> np.ndarray:
-            for axis, count in enumerate(size):
+            for axis, count in enumerate(pixels.shape[:2]):
                 labels = np.maximum.reduceat(labels, np.arange(count) * labels.shape[axis] // count, axis)
             return labels
 
@@ -71,7 +70,7 @@ class CellSampler(Sampler):
         if self.flaws and strength is not NO_AUGMENTATION and rng.random() < self.plan.transplant:
             source, anchor = self.flaws[rng.choice(sorted(self.flaws))].draw(rng)
             donor = super()._crop(place_crop(source, anchor, self.plan.crop, strength, rng), strength, rng)
-            graft(*crop[:2], donor[0], donor[1] * donor[2], rng)
+            graft(crop[0], crop[1], donor[0], donor[1] * donor[2], rng)
         return crop
 
     def batch(self, rng: np.random.Generator, *, augment: bool = True) -> tuple[np.ndarray, ...]:
