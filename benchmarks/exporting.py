@@ -40,6 +40,8 @@ def peer_seconds(shape):
     from onnxruntime import quantization
 
     image, network = torch.randn(1, 3, 64, 64), smp.Unet("tu-resnet18", encoder_weights=None, classes=2).eval()
+    for parameter in network.parameters():  # Equal biases would be stored once, and then not be quantised.
+        parameter.data += 0.01 * torch.randn_like(parameter)
     batches = iter([{"image": image.numpy()}])
 
     class Reader(quantization.CalibrationDataReader):
@@ -48,8 +50,9 @@ def peer_seconds(shape):
 
     with tempfile.TemporaryDirectory() as folder:
         plain, int8 = Path(folder, "plain.onnx"), Path(folder, "int8.onnx")
+        free = {"image": {2: "y", 3: "x"}}
         torch.onnx.export(
-            network, image, plain, input_names=["image"], dynamic_axes={"image": [2, 3]}, opset_version=17, dynamo=False
+            network, image, plain, input_names=["image"], dynamic_axes=free, opset_version=17, dynamo=False
         )
         quantization.quantize_static(
             plain, int8, Reader(), per_channel=True, activation_type=quantization.QuantType.QUInt8

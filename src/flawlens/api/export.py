@@ -17,7 +17,7 @@ from flawlens.datasets import open_dataset
 from flawlens.datasets.problems import counted, some
 from flawlens.errors import UsageError
 from flawlens.evaluation.proof import Figures, Proof, RefusedError
-from flawlens.inference.card import GRAPH_FILE, WEIGHTS_FILE
+from flawlens.inference.card import GRAPH_FILE, REFERENCE_FILE
 from flawlens.inference.model import Model, load, read_verified, write_model
 from flawlens.outputs import new_folder, require_vacant
 from flawlens.tasks import IMAGE_TASKS
@@ -74,15 +74,14 @@ def export(
     else:
         checking = learning
 
-    with new_folder(output) as folder, tempfile.TemporaryDirectory(prefix=".flawlens-", dir=folder.parent) as name:
-        scratch, card = Path(name), original.card
+    with new_folder(output) as folder, tempfile.TemporaryDirectory(prefix=".flawlens-", dir=folder.parent) as spare:
+        scratch, card = Path(spare), original.card
         say(f"Scoring the original on {counted(len(checking.dataset.samples), 'image')}.")
         trial = Trial(original, checking, rules, scratch)
-        files = {name: read_verified(original.folder, card, name) for name in card.file_hashes}
+        files = {name: read_verified(original.folder, card, name) for name in (GRAPH_FILE, REFERENCE_FILE)}
         size = len(files[GRAPH_FILE])
         if tunes:
             card, files = fine_tuned(original, learning, scratch, prune=prune, binary=binary, steps=steps or STEPS)
-        del files[WEIGHTS_FILE]
         if int8:
             write_model(folder, card, files)
             files |= quantised(load(folder), learning, trial.block, scratch)

@@ -34,7 +34,7 @@ def fine_tuned(
         job = plan_job(settings)
         card = model.card.model_copy(update={"data_hashes": job.card.data_hashes})
         trained = slimmed(replace(job, card=card), prune=prune, binary=binary, checkpoints=scratch / "checkpoints")
-    return trained.card, trained.files
+    return trained.card, {name: trained.files[name] for name in (GRAPH_FILE, REFERENCE_FILE)}
 
 
 def quantised(model: Model, data: Opened, block: np.ndarray, scratch: Path) -> dict[str, bytes]:

@@ -63,6 +63,7 @@ class Trial:
             raise UsageError(
                 f"The images of {self._data.source} on which the export is checked give no {metric}, since they show "
                 "no flaw, or are all of one class. Give others with --validation."
+                + "".join(f" Left out: {image.error}" for image in results.errors[:1])
             )
         if not self._data.is_labelled and key == "mean_iou":
             # One pixel along an outline is a large share of a thin flaw, and neither model need be right about it.
