@@ -121,6 +121,14 @@ def test_unlabelled_images_are_not_taken_for_good_in_scoring(model, tmp_path):
         flawlens.evaluate(model, write_plates(tmp_path / "monday", [1]), tmp_path / "out")
 
 
+def test_batches_of_good_images_give_a_model_even_when_time_runs_out(tmp_path):
+    for batch, seeds in (("monday", [0, 1]), ("tuesday", [2])):
+        write_plates(tmp_path / "data" / batch, seeds)
+    options = {"labels": "other=good", "minutes": 1e-3, "from_scratch": True}
+    card = flawlens.train(tmp_path / "data", tmp_path / "model", task="anomaly", **options).card
+    assert (card.calibration["parts"], card.calibration["supported"]) == (3, False)
+
+
 def test_flawed_images_are_never_learnt_as_good(tmp_path):
     write_plates(tmp_path / "data" / "fine", range(2))
     write_plates(tmp_path / "data" / "holed", range(2, 4), hole=(30, 30))

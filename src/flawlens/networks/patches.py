@@ -53,6 +53,7 @@ class PatchScorer(Segmenter):
     """Gives a map from 0 to 1. `fusion` brings the distance and the discriminators' mean logit to one scale."""
 
     stride = CELL
+    bytes_per_pixel = 500
 
     def __init__(self, features: Features, mixture: Mixture, heads: Iterable[nn.Module], fusion: nn.Linear) -> None:
         super().__init__()

@@ -65,11 +65,11 @@ def gather_cells(
             if turn >= FEWEST_ROUNDS and (done >= pixels or time.monotonic() > deadline):
                 break
             for parts, cells in zip(folds, gathered, strict=True):
-                crop = crop_of(parts[turn // CLEAN_EVERY % len(parts)])
                 if turn % CLEAN_EVERY:
-                    crop, marks = add_blemishes(rng, crop, crop_of(parts[rng.integers(len(parts))]))
+                    crop, marks = add_blemishes(rng, *(crop_of(parts[i]) for i in rng.integers(len(parts), size=2)))
                     _sort(cells_of(crop), marks, cells)
                 else:
+                    crop = crop_of(parts[turn // CLEAN_EVERY % len(parts)])
                     cells.clean.append(cells_of(crop).flatten(0, 1))
                 done += crop[..., 0].size
             bar.update(task, completed=done)
