@@ -29,6 +29,17 @@ from flawlens.training.plan import as_toml
 MEASURED = {"carbon": 0.060, "silicon": 0.164, "copper": 0.309, "gold": 0.506}
 SEEN, UNSEEN = ["spheres", "cylinders", "cox-spheres", "particles"], ["cubes", "fibres"]
 MICROSCOPE = {"material": "silicon", "energy": 2, "tilt": 38}
+CATHODE = {
+    "renderer": "approximate",
+    "models": "particles",
+    "material": "lithium-cobalt-oxide",
+    "energy": 2,
+    "spread": 0.8,
+    "binder": 0.4,
+    "grain_contrast": 0,
+    "edge_brightening": 0.3,
+}
+"""For the picture only: training is told nothing about the specimen."""
 INGREDIENTS = {
     "nothing": {},
     "shine-through": {"shine_through": 0},
@@ -150,7 +161,7 @@ def real(options):
         f"{iou(options, 'otsu', side):.3f}; with 14 labelled sections, as recorded, a U-Net 0.934 and a forest 0.857"
     )
     with tempfile.TemporaryDirectory() as folder:
-        settings = config(options, "alike", {"renderer": "approximate", "models": "particles", "binder": 0.5})
+        settings = config(options, "alike", CATHODE)
         flawlens("simulate", "fibsem", "-o", folder, "--background", sections, "--count", 4, *settings)
         rows = [
             [np.asarray(read(path)) for path in sorted(each.iterdir())[:4]]

@@ -39,7 +39,8 @@ SECTIONS: Settings = {
     "augmentation": {"transpose": 0.1, "rotation": 3, "shear": 0.05, "erasing": 0},
 }
 SIMULATED_SECTIONS: dict[int, Settings] = {
-    2: {"simulated_count": 510, "crop": 192, "batch_size": 6},
+    # Real sections have fainter rims than Monte Carlo gives, and the rim is much of what one section shows.
+    2: {"simulated_count": 510, "crop": 192, "batch_size": 6, "simulation": {"edge_brightening": (0.05, 0.7)}},
     # The simulator supplies the stack's own tilt, and turning or warping y would change that. Nothing blurs along z.
     3: {
         "simulated_count": 250,
