@@ -61,7 +61,7 @@ def for_scoring(opener: Opener, classes: tuple[str, ...], legend: dict[str, Any]
 
     def known(sample: Sample) -> Known:
         number = 0 if (sample.image_class or 0) in good else sample.image_class or 0
-        own = {"image_class": min(number, 1), "mask_reader": masks.get(sample.name)}
+        own: dict[str, Any] = {"image_class": min(number, 1), "mask_reader": masks.get(sample.name)}
         return Known(**vars(sample) | own, class_name=dataset.classes[number] if number else classes[0])
 
     samples: list[Sample] = list(map(known, dataset.samples))

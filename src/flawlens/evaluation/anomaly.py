@@ -61,7 +61,7 @@ def summarise(calls: Sequence[ImageCall], card: ModelCard, groups: Sequence[str]
     def pixel_counts(chosen: np.ndarray) -> np.ndarray:
         """Sound and flawed, by resample and level."""
         counts = np.zeros((2, len(names), LEVELS))
-        for index in np.flatnonzero(chosen):
+        for index in np.flatnonzero(chosen).tolist():
             if (pixels := calls[index].pixels) is not None:
                 counts[:, group_of[index]] += pixels
         return draws @ counts

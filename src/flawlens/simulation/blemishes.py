@@ -51,7 +51,7 @@ def _shading(image: np.ndarray) -> np.ndarray:
 def _grain(rng: np.random.Generator, donor: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The donor's detail as a share of its brightness: shifted, zoomed, and at times turned."""
     angle = rng.uniform(0, 360) if rng.random() < 0.3 else 180 * int(rng.integers(2))
-    motion = cv2.getRotationMatrix2D((shape[1] / 2, shape[0] / 2), angle, log_uniform(rng, 0.8, 1.6))
+    motion: np.ndarray = cv2.getRotationMatrix2D((shape[1] / 2, shape[0] / 2), angle, log_uniform(rng, 0.8, 1.6))
     motion[:, 2] += rng.uniform(-60, 60, 2)
     moved = np.atleast_3d(cv2.warpAffine(donor, motion, shape[::-1], borderMode=cv2.BORDER_REFLECT))
     shading = _shading(moved)

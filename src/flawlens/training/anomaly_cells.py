@@ -51,7 +51,7 @@ def gather_cells(
     gathered, done = [Cells() for _ in folds], 0
 
     def crop_of(part: Part) -> np.ndarray:
-        scan = part[rng.integers(len(part))].scan
+        scan = part[int(rng.integers(len(part)))].scan
         stretched = Stretched(scan, standardiser(scan, normalisation), CELL)
         crop = np.moveaxis(stretched.batch(tuple(_side(length, rng) for length in stretched.grid))[0], 0, -1)
         return np.ascontiguousarray(crop[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])])
