@@ -28,6 +28,7 @@ from flawlens.server.base import running
 from flawlens.server.studio.app import open_studio
 from flawlens.server.studio.images import Place
 from flawlens.server.studio.session import Options
+from flawlens.server.studio.tiles import SIDE
 
 SETS = ("coating-sem", "superalloy-sem")
 LATENCY_TARGET = 1.0
@@ -74,7 +75,7 @@ def latency(data):
         with studio(Path(folder), Options()) as (client, _):
             first, later, seen, began = [], [], set(), time.perf_counter()
             for place in paint(client, truths):
-                for x, y in np.ndindex(2, 2):
+                for y, x in np.ndindex(*(-(-length // SIDE) for length in truths[place["image"]].shape)):
                     client.get("/tiles/label", params=place | {"level": 0, "x": x, "y": y})
                 if client.get("/api/preview", params=place).json()["ready"]:
                     client.get("/tiles/preview", params=place | {"level": 0, "x": 0, "y": 0})
