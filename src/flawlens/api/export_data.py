@@ -105,7 +105,7 @@ def labelled_by(model: Model, dataset: Dataset) -> Dataset:
 
     def image_class(sample: Sample) -> int | None:
         overall = model.inspect(sample.read()).overall
-        return overall and overall.class_number
+        return overall.class_number if overall else None
 
     if model.card.task == "classify":
         samples = [replace(each, image_class=image_class(each)) for each in dataset.samples]

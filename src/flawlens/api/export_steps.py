@@ -18,6 +18,9 @@ from flawlens.inference import runtimes
 from flawlens.inference.card import GRAPH_FILE, REFERENCE_FILE, ModelCard
 from flawlens.inference.model import Model, read_verified
 
+OF_THE_RUN = ("folds", "ensemble", "patience", "label_share", "validation_share", "simulated_count")
+"""Settings that suited the original's data and length of training, and are chosen anew."""
+
 
 def fine_tuned(
     model: Model, data: Opened, scratch: Path, *, prune: float | None, binary: bool, steps: int
@@ -25,7 +28,7 @@ def fine_tuned(
     """By the plan that trained the model. It goes on taking and doubting the same images, whatever `data` holds."""
     from flawlens.training.slimming import slimmed
 
-    settings = model.card.plan | {"steps": steps, "folds": 1, "ensemble": False, "patience": None, "label_share": 1}
+    settings = {key: value for key, value in model.card.plan.items() if key not in OF_THE_RUN} | {"steps": steps}
     if not binary:  # A pruned network starts near its goal, and takes the lower rate of any fine-tuning.
         del settings["learning_rate"]
     say(f"Fine-tuning for {steps} steps on {counted(len(data.dataset.samples), 'image')}.")
