@@ -116,7 +116,7 @@ def test_check_ranks_misfiled_images_and_clusters_loose_ones(tmp_path, monkeypat
     assert (first["image"], first["suggested"]) == ("scratch/misfiled.png", "pit")
     assert "misfiled.png is labelled scratch, but looks like pit" in checked.text
     kinds = [{int(name.removesuffix(".png")) % 2 for name in names} for names in checked.summary["clusters"]]
-    assert list(map(len, kinds)) == [1, 1, 1]
+    assert list(map(len, kinds)) == [1, 1, 1, 1]
     assert len(rows(tmp_path / "out/clusters.csv")) == 20
 
 

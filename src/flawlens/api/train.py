@@ -102,7 +102,7 @@ def train_job(job: "Job", output: Path, *, minutes: float, began: float, device:
             write_training_page(
                 folder / "training.html", trained.card, curves, data=job.description, plan=as_toml(trained.card.plan)
             )
-        if trained.histories:
+        if checkpoints.exists():  # A classifier may take no step at all.
             shutil.rmtree(checkpoints)
         _conclude(trained.card)
     ranks.wait_for_all()

@@ -18,7 +18,7 @@ PENALTIES = np.geomspace(1e-4, 1, 9)
 MOST_CLUSTERS, CLUSTER_AXES = 12, 24
 
 Describer = Callable[[Iterable[Scan], int], np.ndarray]
-"""A row of features for each of so many scans."""
+"""For each of so many scans, rows of features: the first for its looks as a whole, the others for its details."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,10 @@ def compare_content(images: Sequence[Examined], classes: Sequence[str], describe
     ranking = []
     if classed:
         names, numbers = np.unique(list(labels.values()), return_inverse=True)
-        rivals, doubts = label_doubts(rows[: len(classed)], numbers)
+        rivals, doubts = label_doubts(rows[: len(classed)].reshape(len(classed), -1), numbers)
         order = np.argsort(-doubts, kind="stable")
         ranking = [Suspect(classed[at], labels[classed[at]], str(names[rivals[at]]), float(doubts[at])) for at in order]
-    return Content(ranking, [[loose[at] for at in own] for own in clusters(rows[len(classed) :])] if loose else [])
+    return Content(ranking, [[loose[at] for at in own] for own in clusters(rows[len(classed) :, 0])] if loose else [])
 
 
 def label_doubts(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +79,8 @@ def clusters(rows: np.ndarray) -> list[np.ndarray]:
     """Indices by k-means: the largest cluster first, and in each the row nearest to its middle."""
     axes, lengths = _principal(rows)
     points = (axes * lengths)[:, :CLUSTER_AXES]
-    count = min(round(math.sqrt(len(rows) / 2)), MOST_CLUSTERS)
+    points /= np.linalg.norm(points, axis=1, keepdims=True)  # Or each odd image would take a cluster for itself.
+    count = min(math.isqrt(len(rows)), MOST_CLUSTERS)
     nearest, distances = vq(points, kmeans(points, count, seed=0)[0])
     order = np.argsort(distances, kind="stable")
     return sorted((order[nearest[order] == number] for number in np.unique(nearest)), key=len, reverse=True)

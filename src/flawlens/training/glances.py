@@ -13,7 +13,7 @@ import torch
 from flawlens.console import progress_bar
 from flawlens.inference.normalisation import Standardiser, measure_exposure
 from flawlens.inference.tiles import CONTRAST, PATCH, PEAK_PATCHES, attention, tile_input, tiles
-from flawlens.networks.classifier import Classifier, features
+from flawlens.networks.classifier import FEATURES, Classifier, features
 from flawlens.scan import Scan
 from flawlens.weights import DINO, find_weights
 
@@ -59,7 +59,7 @@ def seconds_per_patch(network: Classifier, channels: int) -> float:
 
 
 def describe(scans: Iterable[Scan], count: int, *, weights: Path | None) -> np.ndarray:
-    """A row for each of `count` grey or colour scans, by which they can be compared. Many are seen smaller."""
+    """The averages of each of `count` grey or colour scans, one per row. Many scans are seen smaller."""
     network = Classifier(channels=3, weights=find_weights(DINO, weights))
     patches = np.clip(DESCRIBED_PATCHES / count, FEWEST_PATCHES / 2, 2 * FEWEST_PATCHES)
 
@@ -70,7 +70,7 @@ def describe(scans: Iterable[Scan], count: int, *, weights: Path | None) -> np.n
 
     with progress_bar() as bar:
         views = map(view, bar.track(scans, count, description="Comparing"))
-        return np.stack([glance.averages for glance in glances(network, views)])
+        return np.stack([glance.averages.view(-1, FEATURES) for glance in glances(network, views)])
 
 
 def tile_inputs(scan: Scan, standardise: Standardiser, zoom: float) -> Iterator[np.ndarray]:
