@@ -38,6 +38,8 @@ CATHODE = {
     "binder": 0.4,
     "grain_contrast": 0,
     "edge_brightening": 0.3,
+    "extraction": 0.45,
+    "noise": 0.03,
 }
 """For the picture only: training is told nothing about the specimen."""
 INGREDIENTS = {
@@ -125,7 +127,8 @@ def unseen(options):
             flawlens("simulate", "fibsem", "-o", folder, "--seed", seed, *size, *config(options, kind, settings))
         shutil.copytree(folder / "images", images, dirs_exist_ok=True)
     known = {"models": SEEN, "material": MICROSCOPE["material"], "energy": MICROSCOPE["energy"]}
-    model = trained(options, "unseen", images, ("--minutes", 4), {"simulation": known})
+    simulation = known | {"diameter": [10, 24], "renderer": "monte-carlo", "electrons": 12}
+    model = trained(options, "unseen", images, ("--minutes", 4), {"simulated_count": 120, "simulation": simulation})
     methods = [load(name) for name in (model, "otsu", "morphological")]
     for kind in UNSEEN:
         rows = []

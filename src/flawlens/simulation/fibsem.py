@@ -33,6 +33,7 @@ BINDER_CHANCE, USUAL_BINDER, SMALLEST_WITH_BINDER = 0.6, (0.1, 0.85), 32
 SIZE_DOUBT, SIZE_LIMITS = (1 / 3, 1.5), (6, 400)
 FACE_GREY, BLACK = 100, 10
 ROWS_AT_ONCE = 64
+THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
 def stack(rng: np.random.Generator, shape: tuple[int, ...], settings: Settings, spacing: Spacing | None) -> Labelled:
@@ -66,7 +67,7 @@ def signals(
     shape: tuple[int, ...],
     settings: Settings,
     spacing: Spacing | None,
-    threads: int | None = None,
+    threads: int = THREADS,
 ) -> Labelled:
     """The detector's signal, which is about 1 on the cut face, and the mask. The mask drifts with its section."""
     grid, spacing = as_stack(shape, spacing)
@@ -92,7 +93,7 @@ def signals(
         tone[z, part] = tones.take(np.ravel_multi_index(cells, tones.shape, mode="clip"))[0]
 
     strips = [(z, row) for z in range(grid[0]) for row in range(0, grid[1], ROWS_AT_ONCE)]
-    with ThreadPoolExecutor(threads or numba.config.NUMBA_NUM_THREADS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         list(pool.map(image, strips, rng.spawn(len(strips))))
     signal = dirtied(rng, signal, phases == GRAIN, tone / 127 - 1, settings, size)
     mask = phases != PORE if settings.binder_is_solid else phases == GRAIN
@@ -139,4 +140,4 @@ def _beam(rng: np.random.Generator, settings: Settings, pixel: float, size: floa
 
 
 def _one_of(rng: np.random.Generator, choices: Sequence[Drawn]) -> Drawn:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]

@@ -41,7 +41,8 @@ def specimen_of(
     if zoom == 1:  # Every voxel keeps its side of the surface.
         grains = np.where(solid, grains.clip(min=0.51), grains.clip(max=0.49))
     if not binder or solid.all():
-        return Specimen(grains, *np.zeros((2, 2, 2, 2), np.float32), float(zoom), 1.0, 1.0)
+        none = np.zeros((2, 2, 2), np.float32)
+        return Specimen(grains, none, none, float(zoom), 1.0, 1.0)
     lumps = 4 * rng.random() * ndimage.uniform_filter(grains, 5)
     for weight, cell in ((1, size / 1.5), (0.5, size / 5)):
         lumps += weight * smooth_field(rng, solid.shape, [max(cell / zoom, 2)] * 3)

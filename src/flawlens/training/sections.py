@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 
 from flawlens.console import progress_bar, say
@@ -12,7 +11,7 @@ from flawlens.datasets.splits import Piece
 from flawlens.errors import UsageError
 from flawlens.scan import Scan, pixel_hash
 from flawlens.settings import check
-from flawlens.simulation.fibsem import fitted_diameters, signals
+from flawlens.simulation.fibsem import THREADS, fitted_diameters, signals
 from flawlens.simulation.fibsem_settings import Range, Settings
 from flawlens.simulation.fields import log_uniform
 from flawlens.simulation.sem_fitting import appearance_of, creep
@@ -70,7 +69,7 @@ def section_examples(examples: Sequence[Example], pieces: Sequence[Piece], plan:
         sized = settings.model_copy(update=drawn)
         signal, mask = signals(rng, shape, sized, (thickness, *pixel), threads=1)
         pixels = appearances[own].matched(signal, rng.uniform(*settings.matching))
-        made = []
+        made: list[Example] = []
         for cut in range(shape[0]) if plan.axes == 2 else [slice(None)]:
             scan, name = Scan(pixels[cut], spacing=known), f"simulated {number}.{len(made)}"
             made.append(
@@ -79,6 +78,6 @@ def section_examples(examples: Sequence[Example], pieces: Sequence[Piece], plan:
         return made
 
     specimens = math.ceil(count / shape[0]) if plan.axes == 2 else count
-    with progress_bar() as bar, ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+    with progress_bar() as bar, ThreadPoolExecutor(THREADS) as pool:
         results = bar.track(pool.map(simulate, range(specimens)), total=specimens, description="Simulating")
         return [example for made in results for example in made]
