@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -10,7 +11,7 @@ from line import RULES, picture, rows, wait_for
 
 import flawlens
 from flawlens.api import arrivals
-from flawlens.api.watch import watch
+from flawlens.api.watch import MOST_CRASHES, watch
 from flawlens.errors import UsageError
 from flawlens.report.ledger import Ledger
 
@@ -118,18 +119,47 @@ def test_a_folder_may_go_and_come_back(watching, camera, tmp_path):
 
 def test_wrong_folders_are_refused(watching, dark_model, camera, tmp_path, cli):
     (camera / "a.png").write_bytes(picture())
+    (served := tmp_path / "served").mkdir()
+    with Ledger(served / "record.sqlite"):
+        (served / "images.csv").write_text("somebody's own")
     with watching() as until:
         until(1)
         for folder, output, cause in [
             (camera, tmp_path / "out", "Another watch"),
             (camera, camera, "mixed with"),
             (tmp_path / "out", camera, "not an empty folder"),
+            (camera, served, "not an empty folder"),
             (camera / "a.png", tmp_path / "new", "not a folder"),
         ]:
             with pytest.raises(UsageError, match=cause):
                 watch(dark_model, folder, output)
     status, _, message = cli("inspect", dark_model, camera, "-o", tmp_path / "new", "--watch", "--stack")
     assert status == 2 and "--stack" in message
+
+
+def test_a_file_that_keeps_killing_the_watch_becomes_an_error(watching, camera, tmp_path, monkeypatch):
+    """A crash is played by ending the watch, and putting back what it had on disk at that moment."""
+    read, scratch = flawlens.formats.read, tmp_path / "out/.unfinished"
+
+    def read_or_die(path, **options):
+        if path.suffix == ".bmp":
+            shutil.copytree(scratch, tmp_path / "left")
+            raise SystemExit
+        return read(path, **options)
+
+    monkeypatch.setattr(flawlens.formats, "read", read_or_die)
+    (camera / "a.bmp").write_bytes(picture(format="BMP"))
+    for _ in range(MOST_CRASHES):
+        with pytest.raises(SystemExit), watching() as until:
+            until(1)
+        (tmp_path / "left").rename(scratch)
+    (camera / "0.png").write_bytes(picture())
+    with watching() as until:
+        failed, other = until(2)
+    assert failed["error"].startswith("a.bmp was being inspected at each of 3 crashes") and not other["error"]
+    monkeypatch.setattr(flawlens.formats, "read", read)
+    with watching(memory="2GB") as until:
+        assert until(1)[0]["verdict"] == "measured"
 
 
 def test_a_killed_watch_loses_and_repeats_nothing(watching, dark_model, camera, tmp_path):

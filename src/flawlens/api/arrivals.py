@@ -4,7 +4,7 @@ import heapq
 import os
 import stat
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -51,9 +51,12 @@ class Arrivals:
     """The system's notices make it quick. Sweeps find what came meanwhile, and on shares, which send no notices.
 
     Times are this process's own, since the clock of a share may be wrong. Only waiting files are held in memory.
+    The files named `first` come before all others.
     """
 
-    def __init__(self, folder: Path, settle: float, is_known: Callable[[str, Stamp], bool], skip: Path) -> None:
+    def __init__(
+        self, folder: Path, settle: float, is_known: Callable[[str, Stamp], bool], *, skip: Path, first: Iterable[str]
+    ) -> None:
         self._folder, self._settle, self._is_known, self._skip = folder, settle, is_known, skip
         self._waiting: dict[str, Stamp] = {}
         self._by_time: list[Arrival] = []
@@ -61,6 +64,8 @@ class Arrivals:
         self._sweep = self._files_in("")
         self._next_sweep = 0.0
         self.complain = lru_cache(maxsize=100)(say)  # Each message once, not in every sweep.
+        for name in first:
+            self._consider(name)
 
     def close(self) -> None:
         self._notices.close()

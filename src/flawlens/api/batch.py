@@ -54,11 +54,7 @@ class Batch:
     def run(self, output: str | Path | None) -> Results:
         """Write the results folder, or without `output` keep everything in memory."""
         model, thresholds = self.model, self.model.thresholds(self.threshold)
-        if self.extras.probabilities and model.card.task == "detect":
-            raise UsageError(
-                f"{model.folder} is a detector: it gives boxes with scores, and no probability maps. "
-                "Leave out --probabilities; a low --threshold shows the weaker boxes."
-            )
+        require_maps(model, self.extras)
         rules = self.judge.describe([job.name for job in self.jobs]) if self.judge else None
         if output is None:
             records: list[Record] = []
@@ -120,6 +116,14 @@ class Batch:
         if misuses == len(images):
             raise UsageError(images[0].error)
         return images
+
+
+def require_maps(model: Model, extras: Extras) -> None:
+    if extras.probabilities and model.card.task == "detect":
+        raise UsageError(
+            f"{model.folder} is a detector: it gives boxes with scores, and no probability maps. "
+            "Leave out --probabilities; a low --threshold shows the weaker boxes."
+        )
 
 
 def describe_setup(model: Model, settings: Record, thresholds: Sequence[float], rules: Record | None) -> Record:

@@ -30,6 +30,26 @@ class GrowingResults:
         self.folder, self.scratch, self._ledger, self._station = folder, scratch, ledger, station
         self.update_tables = LedgerTables(ledger, folder).update
         self._setup = digest([station.about, station.memory])
+        self.interrupted: list[str] = []
+        """The files that were being inspected when the last watch died."""
+        for note in scratch.glob("inspecting-*"):
+            ledger.set_mark(note.name, (ledger.mark(note.name) or 0) + 1)
+            self.interrupted.append(os.fsdecode(note.read_bytes()))
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+
+    @contextmanager
+    def inspecting(self, arrival: Arrival) -> Iterator[None]:
+        """Leaves a note behind only if the process dies meanwhile."""
+        (note := self.scratch / self._note_name(arrival)).write_bytes(os.fsencode(arrival.name))
+        try:
+            yield
+        finally:
+            note.unlink(missing_ok=True)
+
+    def crashes(self, arrival: Arrival) -> int:
+        """How often a watch with these options died while it inspected this file."""
+        return self._ledger.mark(self._note_name(arrival)) or 0
 
     def has(self, name: str, stamp: Stamp) -> bool:
         return (last := self._last(name)) is not None and last["stamp"] == stamp
@@ -50,12 +70,14 @@ class GrowingResults:
                 stem = self._free_stem(record["image"])
                 self._move_files(outcome.desk.files, stem)
                 record = record | {"findings": read_rows(outcome.desk.rows)}
-                if "mask" in record:
-                    record["mask"] = record["mask"].replace(STEM, stem)
+                record |= {key: record[key].replace(STEM, stem) for key in ("mask", "aligned") if key in record}
             failed_with = self._setup if record["error"] else None
             done = {"stamp": arrival.stamp, "hash": record["file_hash"], "failed_with": failed_with}
             self._ledger.set_mark(_key(arrival.name), done)
             return self._station.enter(self._ledger, record)
+
+    def _note_name(self, arrival: Arrival) -> str:
+        return f"inspecting-{digest([arrival.name, arrival.stamp, self._setup])}"
 
     def _last(self, name: str) -> Record | None:
         """An error counts only for the options that gave it, so that correcting them takes the file up again."""
@@ -100,9 +122,11 @@ def growing_results(folder: Path, station: Station) -> Iterator[GrowingResults]:
         with ExitStack() as stack:
             folder.mkdir(parents=True, exist_ok=True)
             ledger = stack.enter_context(Ledger(folder / RECORD_FILE))
+            # A server's or a studio's folder has a record too, beside files that must not be replaced.
+            if not ledger.mark("watch") and any(not path.name.startswith(RECORD_FILE) for path in folder.iterdir()):
+                require_vacant(folder)
+            ledger.set_mark("watch", True)
             stack.enter_context(locket.lock_file(folder / ".lock", timeout=0))
-            shutil.rmtree(scratch, ignore_errors=True)
-            scratch.mkdir()
             stack.callback(shutil.rmtree, scratch, ignore_errors=True)
             station.recall_drift(ledger)
             yield GrowingResults(folder, scratch, ledger, station)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flawlens.api.batch import WORKERS, describe_setup
+from flawlens.api.batch import WORKERS, describe_setup, require_maps
 from flawlens.api.drift import WINDOW, Drift
 from flawlens.api.inputs import Job
 from flawlens.api.inspector import Inspector, Outcome, file_hash, printable
@@ -51,6 +51,7 @@ class Station:
         extras: Extras,
     ) -> None:
         self.model, self.reading, judge = load(model), reading, None
+        require_maps(self.model, extras)
         if reading["spacing"] is not None:
             _require_spacing(reading["spacing"])
         if rules is not None:

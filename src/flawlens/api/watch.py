@@ -5,7 +5,7 @@ import shutil
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -21,10 +21,11 @@ from flawlens.api.inspector import Outcome, file_hash
 from flawlens.api.station import Station, copy_name
 from flawlens.api.workspace import DISK_FULL, Desk
 from flawlens.console import say
-from flawlens.errors import ImageError, UsageError
+from flawlens.errors import FlawlensError, ImageError, UsageError
 from flawlens.inference.model import Model
 from flawlens.report.files import Extras
 from flawlens.report.records import Record
+from flawlens.scan import Scan
 
 if TYPE_CHECKING:
     from flawlens.api.judging import GivenRules
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 MOST_TAKEN = 32
 MOST_TAKEN_BYTES = 2**30
 BLANK_END_BYTES = 4096
+MOST_CRASHES = 3
+"""One may be another file's fault, and a second bad luck."""
 
 
 def watch(
@@ -95,10 +98,10 @@ class _Watcher:
         on_entry: Callable[[Record], object],
     ) -> None:
         self._folder, self._station, self._results, self._on_entry = folder, station, results, on_entry
-        self._arrivals = Arrivals(folder, settle, self._is_known, skip=results.folder)
         self._workers = ThreadPoolExecutor(WORKERS)
         self._taken: deque[_Taken] = deque()
         self._desks = (Desk(results.scratch / str(number)) for number in count())
+        self._arrivals = Arrivals(folder, settle, self._is_known, skip=results.folder, first=results.interrupted)
 
     def close(self) -> None:
         self._arrivals.close()
@@ -145,9 +148,18 @@ class _Watcher:
         is_alone = all(each.arrival.name != name for each in self._taken)
         if is_alone and self._results.is_repeat(arrival, partial(file_hash, copy)):
             return False
-        read = partial(formats.read, **self._station.reading)
-        self._taken.append(_Taken(arrival, desk, self._workers.submit(self._station.inspect, name, copy, read, desk)))
+        # A file that may have killed the last watch is inspected on its own, so that no other shares the blame.
+        if crashes := self._results.crashes(arrival):
+            wait(each.outcome for each in self._taken)
+        read = partial(formats.read, **self._station.reading) if crashes < MOST_CRASHES else _give_up
+        self._taken.append(_Taken(arrival, desk, self._workers.submit(self._inspect, arrival, copy, read, desk)))
+        if crashes:
+            wait([self._taken[-1].outcome])
         return True
+
+    def _inspect(self, arrival: Arrival, copy: Path, read: Callable[[Path], Scan], desk: Desk) -> Outcome:
+        with self._results.inspecting(arrival):
+            return self._station.inspect(arrival.name, copy, read, desk)
 
     def _finish(self, taken: _Taken) -> Record | None:
         outcome, entry = taken.outcome.result(), None
@@ -157,6 +169,13 @@ class _Watcher:
             entry = self._results.add(taken.arrival, outcome)
         shutil.rmtree(taken.desk.folder, ignore_errors=True)
         return entry
+
+
+def _give_up(path: Path) -> Scan:
+    raise FlawlensError(
+        f"{path} was being inspected at each of {MOST_CRASHES} crashes of the watch, and is not tried again. "
+        "It may be damaged or need too much memory. Export it again, or give a lower --memory."
+    )
 
 
 def _looks_unfinished(path: Path) -> bool:
