@@ -119,15 +119,16 @@ def test_a_stalled_upload_loses_its_place(start, monkeypatch):
     assert client.post("/inspect", content=stalling()).status_code == 408
 
 
-def test_no_verdict_is_given_that_cannot_be_recorded(start, monkeypatch):
+def test_no_verdict_is_given_that_cannot_be_recorded_and_health_returns_by_itself(start, monkeypatch):
     def fail(*arguments):
         raise LedgerError("disk full")
 
     client = start()
     with monkeypatch.context() as patch:
         patch.setattr(Ledger, "add", fail)
+        patch.setattr(Ledger, "set_mark", fail)
         assert client.post("/inspect", content=picture()).status_code == client.get("/health").status_code == 503
-    assert client.post("/inspect", content=picture()).status_code == client.get("/health").status_code == 200
+    assert client.get("/health").status_code == client.post("/inspect", content=picture()).status_code == 200
 
 
 def test_other_hosts_and_origins_are_refused(start):

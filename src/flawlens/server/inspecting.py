@@ -3,12 +3,16 @@
 import asyncio
 import base64
 import tempfile
+import time
+from collections.abc import Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -29,6 +33,7 @@ from flawlens.server.uploads import receive
 
 STATUSES = {TooLarge: 413, NotTaken: 415, UsageError: 400, FlawlensError: 422, MemoryError: 503, Exception: 500}
 """By the first of these that an image's failure is."""
+TRIAL_BYTES = 2**20
 
 
 class Options(BaseModel, extra="forbid"):
@@ -47,7 +52,7 @@ class Inspecting:
     def __init__(self, station: Station, ledger: Ledger, workers: Executor, *, queue: int, max_pixels: int) -> None:
         self._station, self._ledger, self._workers = station, ledger, workers
         self._most_pending, self._max_pixels = WORKERS + queue, max_pixels
-        self._pending, self._failure = 0, ""
+        self._pending, self._has_failed = 0, False
         self._metrics = Metrics(station, lambda: self._pending)
 
     def router(self, *, with_token: bool) -> APIRouter:
@@ -68,31 +73,47 @@ class Inspecting:
             raise HTTPException(503, "The queue is full. Send the image again.", {"Retry-After": "1"})
         self._pending += 1
         try:
-            with self._metrics.seconds.time(), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            with (
+                self._metrics.seconds.time(),
+                self._storing(),
+                tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+            ):
                 name, path = await receive(request, options.name, Path(folder))
                 answer = await asyncio.wrap_future(self._workers.submit(self._answer, name, path, options))
-        except (LedgerError, OSError) as error:
-            self._failure = f"The server cannot store its work, so it gives no verdicts: {error}"
-            raise HTTPException(503, self._failure) from error
         finally:
             self._pending -= 1
         return Response(answer, media_type="application/json")
 
     async def health(self) -> Health:
-        """503 from a failure to write the record until the next success."""
-        if self._failure:
-            raise HTTPException(503, self._failure)
+        """After a failure to store an upload or its entry: 503 for as long as a trial write fails too."""
+        if self._has_failed:
+            await run_in_threadpool(self._try_storing)
         return Health(**self._station.about, pending=self._pending, drift=self._station.drift.warning)
 
     async def metrics(self) -> Response:
         """In the text format of Prometheus."""
         return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
+    @contextmanager
+    def _storing(self) -> Iterator[None]:
+        try:
+            yield
+        except (LedgerError, OSError) as error:
+            self._has_failed = True
+            raise HTTPException(503, f"The server cannot store its work, so it gives no verdicts: {error}") from error
+        self._has_failed = False
+
+    def _try_storing(self) -> None:
+        """A load balancer sends no image to a server that is down, so no image could show that it works again."""
+        with self._storing(), tempfile.TemporaryFile() as file:
+            file.write(bytes(TRIAL_BYTES))
+            self._ledger.set_mark("health", time.time())
+
     def _answer(self, name: str, path: Path, options: Options) -> str:
         outcome = self._station.inspect(name, path, partial(self._read, options))
         mask = self._mask(outcome, path.parent) if options.mask else None
         record = outcome.record | {"part": options.part, "findings": list(outcome.record["findings"])}
-        entry, self._failure = self._station.enter(self._ledger, record), ""
+        entry = self._station.enter(self._ledger, record)
         self._metrics.images.labels(entry["verdict"]).inc()
         if cause := outcome.cause:
             raise HTTPException(next(STATUSES[kind] for kind in STATUSES if issubclass(cause, kind)), entry["error"])
