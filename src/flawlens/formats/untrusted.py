@@ -91,13 +91,14 @@ def _tiff_size(path: Path) -> tuple[int, int]:
 def _dicom_size(path: Path, most_pixels: int) -> tuple[int, int]:
     import pydicom
     from pydicom.encaps import generate_frames
-    from pydicom.filereader import _read_file_meta_info, read_preamble
+    from pydicom.filereader import read_dataset, read_preamble
 
     from flawlens.formats.dicom_codecs import SYNTAXES
 
     with path.open("rb") as file:
         read_preamble(file, force=True)
-        syntax = _read_file_meta_info(file).get("TransferSyntaxUID")
+        meta = read_dataset(file, is_implicit_VR=False, is_little_endian=True, stop_when=lambda tag, *_: tag.group != 2)
+        syntax = meta.get("TransferSyntaxUID")
         if syntax == pydicom.uid.DeflatedExplicitVRLittleEndian:
             inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
             while (packed := file.read(2**14)) and not inflater.eof:
