@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from contextlib import closing
 
@@ -13,7 +14,8 @@ ABOUT = {"model_hash": "m", "runtime": "openvino", "product_version": "1", "rule
 
 
 def image(name="a.png", **totals):
-    return {"image": name, "file_hash": "f", "verdict": "reject", "totals": totals, "findings": [{"score": 0.9}]}
+    found = {"totals": totals, "findings": [{"score": 0.9}], "bands": [{"width_max_px": 3}]}
+    return {"image": name, "file_hash": "f", "verdict": "reject"} | found
 
 
 @pytest.fixture
@@ -28,13 +30,14 @@ def test_reviews_are_kept_and_the_latest_is_exported_as_text(ledger, tmp_path):
     ledger.review(number, reviewer="@B", verdict="accept", comment="=1+1")
     ledger.review(number, reviewer="C", verdict="flaw", finding=0)
     assert [review["overrules"] for review in ledger.reviews(number)] == [False, True, False]
-    assert (ledger.find("=a'); --.png", "f", ABOUT), ledger.find("=a'); --.png", "other", ABOUT)) == (number, None)
     record(tmp_path, tmp_path / "record.csv")
     (row,) = rows(tmp_path / "record.csv")
     expected = {"image": "./=a'); --.png", "verdict": "reject", "review": "accept", "reviewer": "'@B"}
     assert (expected | {"review_comment": "'=1+1", "rules_hash": "r", "findings": "1"}).items() <= row.items()
     with pytest.raises(UsageError, match="exists"):
         record(tmp_path, tmp_path / "record.csv")
+    with pytest.raises(UsageError, match="cannot be written"):
+        record(tmp_path, tmp_path / "record.csv/a.csv")
 
 
 @pytest.mark.parametrize(
@@ -87,3 +90,8 @@ def test_tables_follow_the_record_whatever_happened_to_them(ledger, tmp_path):
     assert [row["image"][0] + row["area_mm2"] for row in rows(path)] == ["0", "11", "2", "3", "ä", "ö"]
     assert path.read_text("utf-8").count("\ufeff") == 1
     assert [row["number"] for row in rows(tmp_path / "findings.csv")] == list("123456")
+    assert [row["width_max_px"] for row in rows(tmp_path / "bands.csv")] == ["3"] * 6
+    path.write_bytes(path.read_bytes().replace(b"reject", b"accept"))
+    os.utime(path, (0, 0))
+    tables.update()
+    assert {row["verdict"] for row in rows(path)} == {"reject"}

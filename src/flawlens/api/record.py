@@ -1,5 +1,6 @@
 """Export the record of `serve` or `inspect --watch`."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from flawlens.errors import UsageError
@@ -21,4 +22,5 @@ def record(source: str | Path, output: str | Path) -> None:
     except OSError as error:
         raise UsageError(f"{output} cannot be written ({error.strerror}). Choose another place.") from error
     finally:
-        unfinished.unlink(missing_ok=True)
+        with suppress(OSError):
+            unfinished.unlink()

@@ -116,11 +116,6 @@ class Ledger:
         rows = self._all("SELECT * FROM reviews WHERE number = ? ORDER BY review", number)
         return [dict(row) | {"overrules": bool(row["overrules"])} for row in rows]
 
-    def find(self, image: str, file_hash: str | None, about: Record) -> int | None:
-        """The latest entry for this image with this content, model, rules and settings."""
-        query = "SELECT max(number) FROM inspections JOIN setups USING (setup) WHERE (image, file_hash, about) IS"
-        return self._all(f"{query} (?, ?, ?)", image, file_hash, _canonical(about))[0][0]
-
     def mark(self, key: str) -> Any:
         """What `set_mark` stored, or None."""
         return next((from_json(row[0]) for row in self._all("SELECT value FROM marks WHERE key = ?", key)), None)

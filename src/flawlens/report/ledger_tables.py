@@ -1,4 +1,4 @@
-"""images.csv and findings.csv that keep up with a record."""
+"""images.csv, findings.csv and bands.csv that keep up with a record."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -26,13 +26,14 @@ class LedgerTables:
         try:
             self._update("images.csv", ENTRY_COLUMNS, _image_rows)
             self._update("findings.csv", (*FINDING_COLUMNS, "number"), self._finding_rows)
+            self._update("bands.csv", ("image", "number"), _band_rows)
         except PermissionError:  # On Windows, a table that is open in a spreadsheet. It catches up when it is closed.
             self._locked_until = time.monotonic() + LOCKED_SECONDS
 
     def _update(self, name: str, first_columns: Iterable[str], rows_of: Callable[[Record], list[Record]]) -> None:
         path, last = self._folder / name, self._ledger.last_number()
-        left = self._ledger.mark(name) or {"number": 0, "columns": list(first_columns), "size": None}
-        is_as_left = path.is_file() and path.stat().st_size == left["size"]
+        left = self._ledger.mark(name) or {"number": 0, "columns": list(first_columns), "state": None}
+        is_as_left = path.is_file() and _state(path) == left["state"]
         if is_as_left and left["number"] == last:
             return
 
@@ -46,12 +47,23 @@ class LedgerTables:
         else:
             write_table(unfinished := path.with_name(f".{name}"), columns, rows(0))
             unfinished.replace(path)
-        self._ledger.set_mark(name, {"number": last, "columns": columns, "size": path.stat().st_size})
+        self._ledger.set_mark(name, {"number": last, "columns": columns, "state": _state(path)})
 
     def _finding_rows(self, entry: Record) -> list[Record]:
-        return [
-            {"image": entry["image"], "number": entry["number"]} | row for row in self._ledger.findings(entry["number"])
-        ]
+        return _of(entry, self._ledger.findings(entry["number"]))
+
+
+def _band_rows(entry: Record) -> list[Record]:
+    return _of(entry, entry["bands"])
+
+
+def _of(entry: Record, rows: list[Record]) -> list[Record]:
+    return [{"image": entry["image"], "number": entry["number"]} | row for row in rows]
+
+
+def _state(path: Path) -> list[int]:
+    """The size alone would not show "reject" turned into "accept"."""
+    return [(state := path.stat()).st_size, state.st_mtime_ns]
 
 
 def _image_rows(entry: Record) -> list[Record]:
