@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import flawlens
-from flawlens.api import batch, inspector
+from flawlens.api import batch, inputs, inspector
 from flawlens.api.inputs import output_stems
 from flawlens.datasets import open_dataset
 from flawlens.errors import UsageError
@@ -129,6 +129,12 @@ def test_equal_names_keep_their_own_rows_and_masks(dark_model, tmp_path):
 def test_output_stems_differ_on_every_disk(names):
     stems = output_stems(names)
     assert len({stem.lower().replace("u\u0308", "ü") for stem in stems}) == len(names)
+
+
+def test_a_series_beside_a_picture_is_named_after_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, "find_images", lambda folder: [folder, folder / "photo.png"])
+    jobs = inputs.gather(tmp_path, flawlens.read, stack=False)
+    assert [job.file_name for job in jobs] == [tmp_path.name, "photo.png"]
 
 
 def test_masks_and_earlier_results_are_not_inspected(dark_model, tmp_path):

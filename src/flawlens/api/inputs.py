@@ -45,11 +45,12 @@ def gather(
             continue
         path = Path(source).absolute() if absolute else Path(source)
         found = _images_in(path) if path.is_dir() and not stack else [path]
-        if found == [path]:
+        if path in found:  # A folder of DICOM slices is one scan, and may hold other images besides.
             own = path.absolute().name
             jobs.setdefault(
                 path.resolve(), Job(str(source), own if own.strip(".") else "stack", partial(read, path), path)
             )
+        if found == [path]:
             continue
         parts = _parts_in(path)
         for image in found:
