@@ -26,6 +26,7 @@ from flawlens.errors import FlawlensError, UsageError
 from flawlens.formats.untrusted import NotTaken, TooLarge, require_harmless
 from flawlens.report.ledger import Ledger, LedgerError
 from flawlens.report.maps import write_map
+from flawlens.report.records import Record
 from flawlens.scan import Scan
 from flawlens.server.answers import PROBLEMS, UPLOAD, Answer, Health
 from flawlens.server.metrics import Metrics
@@ -112,7 +113,7 @@ class Inspecting:
     def _answer(self, name: str, path: Path, options: Options) -> str:
         outcome = self._station.inspect(name, path, partial(self._read, options))
         mask = self._mask(outcome, path.parent) if options.mask else None
-        record = outcome.record | {"part": options.part, "findings": list(outcome.record["findings"])}
+        record: Record = outcome.record | {"part": options.part, "findings": list(outcome.record["findings"])}
         entry = self._station.enter(self._ledger, record)
         self._metrics.images.labels(entry["verdict"]).inc()
         if cause := outcome.cause:
