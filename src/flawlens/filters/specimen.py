@@ -11,7 +11,7 @@ from flawlens.blocks import Window, window_shape
 from flawlens.filters.levels import GreyLevels, find_levels
 from flawlens.filters.morphology import grown, hull, pieces, shrunk
 from flawlens.filters.overview import read_overview
-from flawlens.filters.shading import Flattened, find_shading
+from flawlens.filters.shading import Shading, find_shading
 from flawlens.scan import Pixels
 
 RIM_VOXELS = 2
@@ -33,11 +33,7 @@ class Specimen:
     steps: tuple[int, ...]
     shape: tuple[int, ...]
     has_gaps: bool
-    shading: tuple[np.ndarray, ...] = ()
-
-    def flattened(self, pixels: Pixels) -> Pixels:
-        """The scan's pixels, with the material as bright in one place as in another."""
-        return Flattened(pixels, self.shading) if self.shading else pixels
+    shading: Shading
 
     def inside(self, window: Window) -> np.ndarray:
         """For each voxel of `window`: False on outside air, the rim and boreholes, True on pores and cracks."""

@@ -1,7 +1,7 @@
 """Bring a scan's grey values and channels to what the network was trained on, or say why that cannot be done."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -86,6 +86,12 @@ def by_levels(levels: "GreyLevels", axes: int) -> Standardiser:
     elif levels.noise > NOISIEST_CT * levels.contrast:
         doubts.append("the noise is so strong against the contrast of air and material that thin cracks are lost")
     return Standardiser(1, levels.material, levels.contrast, tuple(doubts), axes, CT_RANGE)
+
+
+def amplified(standardise: Standardiser, gain: float) -> Standardiser:
+    """The lower bound moves along, since clipping a crack's floor would widen it."""
+    bounds = standardise.bounds and (standardise.bounds[0] * gain, standardise.bounds[1])
+    return replace(standardise, scale=standardise.scale / gain, bounds=bounds)
 
 
 def measure_exposure(scan: Scan) -> Exposure:

@@ -16,7 +16,7 @@ from flawlens.filters.specimen import Specimen, find_specimen
 from flawlens.inference.builtin import Filter
 from flawlens.inference.card import ModelCard
 from flawlens.inference.engine import Engine
-from flawlens.inference.normalisation import Standardiser, by_levels, require_channels, standardiser
+from flawlens.inference.normalisation import Standardiser, amplified, by_levels, require_channels, standardiser
 from flawlens.inference.prediction import Prediction, network_input
 from flawlens.inference.runtimes import Predictor
 from flawlens.scan import Pixels, Scan
@@ -94,8 +94,11 @@ def predict_volume(scan: Scan, predictor: Predictor | Filter, card: ModelCard, e
             finder = replace(finder, shared_bytes=max(geometry.bytes_per_pixel - waiting, 0) * growth)
     if specimen:
         finder = replace(finder, brightest_wide=specimen.levels.material - WIDE_CONTRAST * specimen.levels.contrast)
-        scan = replace(scan, pixels=specimen.flattened(scan.pixels))
     coarser = _wide_flaws(scan, finder, card.levels[1:], engine, 1)
+    if specimen and card.plan.get("simulate") == "cracks":
+        # Wide cracks are told by their plain grey, so only the finest level is evened out.
+        scan = replace(scan, pixels=specimen.shading.removed_from(scan.pixels))
+        finder = replace(finder, maps=partial(maps, gain=specimen.shading.gain))
     function = partial(_finest_block, scan, finder, coarser, specimen)
     doubts = (*standardise.doubts, *([GAPS] if specimen and specimen.has_gaps else []))
     return Prediction(_stage(engine, "flaws", function, scan, finder, finder.halo), scan.spacing, doubts)
@@ -189,11 +192,17 @@ def _filtered(method: Callable[[np.ndarray], np.ndarray], scan: Scan, window: Wi
 
 
 def _predicted(
-    predictor: Predictor, standardise: Standardiser, stride: int, in_cubes: bool, scan: Scan, window: Window
+    predictor: Predictor,
+    standardise: Standardiser,
+    stride: int,
+    in_cubes: bool,
+    scan: Scan,
+    window: Window,
+    gain: float = 1,
 ) -> np.ndarray:
     factors = subdivisions(scan.spacing if in_cubes else None, len(window))
     if max(factors) > 1:
         scan = replace(scan, pixels=enlarged(scan.pixels, factors, scaled(window, factors)))
         window = tuple(slice(0, length) for length in scan.grid)
-    maps = predictor(network_input(scan, window, standardise, stride))[0]
+    maps = predictor(network_input(scan, window, amplified(standardise, gain), stride))[0]
     return reduced(maps[:, *(slice(side.stop - side.start) for side in window)], (1, *factors))

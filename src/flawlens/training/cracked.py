@@ -9,8 +9,9 @@ import numpy as np
 from flawlens.console import progress_bar
 from flawlens.errors import UsageError
 from flawlens.filters.resampling import enlarged, reduced, scaled, subdivisions
+from flawlens.filters.shading import Shading
 from flawlens.filters.specimen import Specimen, find_specimen
-from flawlens.inference.normalisation import CT_RANGE, Standardiser
+from flawlens.inference.normalisation import CT_RANGE, Standardiser, amplified
 from flawlens.scan import Scan, pixel_hash
 from flawlens.settings import check
 from flawlens.simulation.background import Background, in_specimen
@@ -48,9 +49,10 @@ def _endless(scans: Sequence[Example], plan: Plan) -> Iterator[Example]:
     for number in itertools.count():
         if int((number + 1) * plan.concrete_share) > int(number * plan.concrete_share):
             background, voxel = _concrete(plan.axes, side * 3 // 2, settings.concrete, rng)
+            gain = 1.0
         else:
             index = int(rng.integers(len(scans)))
-            background, voxel = _piece(scans[index], specimens[index], side * 3 // 2, rng)
+            background, voxel, gain = _piece(scans[index], specimens[index], side * 3 // 2, rng)
         contrast = background.material - background.air
         standardise = Standardiser(1, background.material, contrast, axes=plan.axes, bounds=CT_RANGE)
         for cut in range(CUTS):
@@ -63,7 +65,7 @@ def _endless(scans: Sequence[Example], plan: Plan) -> Iterator[Example]:
                 )
             # A byte a voxel is finer than the noise, and lets thousands of volumes stay in memory.
             scan = Scan(np.rint(standardise(pixels)[..., 0] * 100 + 150).astype(np.uint8))
-            as_stored = replace(standardise, offset=150, scale=100)
+            as_stored = amplified(replace(standardise, offset=150, scale=100), gain)
             name = f"simulated {number}.{cut}"
             yield Example(f"background {number}", mask, None, name, scan, pixel_hash(scan), standardise=as_stored)
 
@@ -84,19 +86,19 @@ def _concrete(axes: int, side: int, mix: Mix, rng: np.random.Generator) -> tuple
 
 def _piece(
     example: Example, specimen: Specimen, side: int, rng: np.random.Generator
-) -> tuple[Background, tuple[float, ...]]:
-    """A piece of a scan as some level of the pyramid shows it, with the grey levels of the whole scan."""
+) -> tuple[Background, tuple[float, ...], float]:
+    """A piece of a scan as some level of the pyramid shows it, its voxel, and the gain that inspection gives it."""
     scan, axes = example.scan, example.mask.ndim
     factor = int(rng.choice([each for each in REDUCTIONS if each == 1 or min(scan.grid) >= each * side * 2 / 3]))
     for _ in range(TRIES):
         window = somewhere_in(example.whole, side * factor, rng)
         if (inside := specimen.inside(window)).mean() > 0.3:
             break
-    air = specimen.levels.air
-    pixels = np.nan_to_num(np.asarray(specimen.flattened(scan.pixels)[window]), nan=air, posinf=air, neginf=air)
+    air, shading = specimen.levels.air, specimen.shading if factor == 1 else Shading()
+    pixels = np.nan_to_num(np.asarray(shading.removed_from(scan.pixels)[window]), nan=air, posinf=air, neginf=air)
     pixels, inside = (reduced(part, (factor,) * axes) for part in (pixels, inside))
     parts = subdivisions(scan.spacing, axes)
     window = scaled(tuple(slice(0, n) for n in pixels.shape), parts)
     pixels, inside = (enlarged(part, parts, window) for part in (pixels, inside))
     background = in_specimen(pixels, inside > 0.5, specimen.levels)
-    return background, tuple(elongations(scan.spacing, axes) / parts)
+    return background, tuple(elongations(scan.spacing, axes) / parts), shading.gain
