@@ -11,11 +11,11 @@ from scipy.special import logsumexp, softmax
 from flawlens.blocks import Block, corner_of, window_shape
 from flawlens.findings import Inspection, Overall
 from flawlens.inference.card import ModelCard
+from flawlens.inference.class_tiles import POWERS, attention, exposure, tile_input, tiles
 from flawlens.inference.engine import Engine
 from flawlens.inference.familiarity import doubts_about
 from flawlens.inference.prediction import require_image
 from flawlens.inference.runtimes import Predictor
-from flawlens.inference.tiles import POWERS, attention, exposure, tile_input, tiles
 from flawlens.scan import Scan
 
 

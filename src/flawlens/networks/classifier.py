@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from flawlens.inference.tiles import BYTES_PER_PIXEL, PATCH, PEAK_PATCHES, TILE_SIDE
+from flawlens.inference.class_tiles import BYTES_PER_PIXEL, PATCH, PEAK_PATCHES, TILE_SIDE
 from flawlens.networks.dino import EARLY_BLOCKS, WIDTH, Dino
 from flawlens.networks.layers import Network, spatial_axes
 

@@ -9,7 +9,7 @@ from timm.models import adapt_input_conv
 from torch import nn
 from torch.nn import functional
 
-from flawlens.inference.tiles import PATCH
+from flawlens.inference.class_tiles import PATCH
 from flawlens.networks.pretrained import wrong_weights
 from flawlens.weights import DINO
 

@@ -21,10 +21,10 @@ from flawlens.inference.anomaly import anomaly_map, judged
 from flawlens.inference.card import ModelCard
 from flawlens.inference.engine import Engine
 from flawlens.inference.prediction import highest
+from flawlens.networks.anomaly import CELL, AnomalyScorer, Features, Mixture, discriminator
 from flawlens.networks.layers import Published
-from flawlens.networks.patches import CELL, Features, Mixture, PatchScorer, discriminator
 from flawlens.training import ranks
-from flawlens.training.anomaly_cells import Part, gather_cells
+from flawlens.training.anomaly_features import Part, gather_features
 from flawlens.training.anomaly_fitting import Discriminators, fit_fusion, fit_mixture
 from flawlens.training.examples import Example
 from flawlens.training.export import export
@@ -59,15 +59,15 @@ def _suggest(found: Survey, examples: Sequence[Example], wish: Plan) -> Settings
     return {"method": "patches", "normalise": "scan"}
 
 
-def _build(plan: Plan, channels: int, class_count: int, find: WeightFinder) -> PatchScorer:
+def _build(plan: Plan, channels: int, class_count: int, find: WeightFinder) -> AnomalyScorer:
     torch.manual_seed(plan.seed)
     features = Features(channels, find(ENCODERS["patches"])).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return PatchScorer(features, Mixture(), [discriminator()], nn.Linear(2, 1)).eval()
+    return AnomalyScorer(features, Mixture(), [discriminator()], nn.Linear(2, 1)).eval()
 
 
 def _learn(job: "Job", *, deadline: float, device: torch.device, checkpoints: Path) -> Trained:
     """The model averages the discriminators of all folds, and has a mixture fitted to all parts."""
-    assert isinstance(job.start, PatchScorer)
+    assert isinstance(job.start, AnomalyScorer)
     plan, card, features, fusion = job.plan, job.card, job.start.features, job.start.fusion
     rng = np.random.default_rng(plan.seed)
     torch.manual_seed(plan.seed)
@@ -77,7 +77,7 @@ def _learn(job: "Job", *, deadline: float, device: torch.device, checkpoints: Pa
 
     folds = _folds(job.examples, rng)
     pixels, until = min((plan.steps or STEPS) * PIXELS_A_STEP, MOST_PIXELS), time.monotonic() + 0.4 * seconds_left()
-    cells = gather_cells(folds, features.to(device), card.normalisation, rng, pixels=pixels, deadline=until)
+    cells = gather_features(folds, features.to(device), card.normalisation, rng, pixels=pixels, deadline=until)
     features.cpu()
     mixtures = [fit_mixture([other for other in cells if other is not own], rng) for own in cells]
     heads = Discriminators(discriminator() for _ in folds)
@@ -89,9 +89,9 @@ def _learn(job: "Job", *, deadline: float, device: torch.device, checkpoints: Pa
         seconds=0.4 * seconds_left(),
         checkpoint=checkpoints / "0.safetensors",
     )
-    networks = [PatchScorer(features, mixture, [head], fusion) for mixture, head in zip(mixtures, heads, strict=True)]
+    networks = [AnomalyScorer(features, mixture, [head], fusion) for mixture, head in zip(mixtures, heads, strict=True)]
     fit_fusion(fusion, networks, cells)
-    network = PatchScorer(features, fit_mixture(cells, rng), heads, fusion)
+    network = AnomalyScorer(features, fit_mixture(cells, rng), heads, fusion)
 
     scored = _score_held_out(folds, networks, card, time.monotonic() + seconds_left())
     scores, groups = list(scored.values()), [example.group for example in scored]
@@ -117,7 +117,7 @@ def _folds(examples: Sequence[Example], rng: np.random.Generator) -> list[list[P
 
 
 def _score_held_out(
-    folds: Sequence[Sequence[Part]], networks: Sequence[PatchScorer], card: ModelCard, deadline: float
+    folds: Sequence[Sequence[Part]], networks: Sequence[AnomalyScorer], card: ModelCard, deadline: float
 ) -> dict[Example, float]:
     """Each image by the network that never saw its part. All parts get a first view before any gets a second."""
     views = [

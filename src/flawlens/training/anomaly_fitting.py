@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from flawlens.networks.patches import COMPONENTS, FEATURES, Mixture, PatchScorer
-from flawlens.training.anomaly_cells import Cells
+from flawlens.networks.anomaly import COMPONENTS, FEATURES, AnomalyScorer, Mixture
+from flawlens.training.anomaly_features import FoldFeatures
 from flawlens.training.stepping import Batch, Objective
 
 MIXTURE_CELLS = 40_000
@@ -24,7 +24,7 @@ FEATURE_NOISE = 0.3
 
 
 @torch.no_grad()
-def fit_mixture(folds: Sequence[Cells], rng: np.random.Generator) -> Mixture:
+def fit_mixture(folds: Sequence[FoldFeatures], rng: np.random.Generator) -> Mixture:
     """A Gaussian with a full covariance for each k-means cluster of the clean cells."""
     cells = torch.cat([crop for fold in folds for crop in fold.clean])
     cells = cells[rng.permutation(len(cells))[:MIXTURE_CELLS]]
@@ -51,7 +51,7 @@ class Discriminators(nn.ModuleList):
         noisy = cells + FEATURE_NOISE * torch.randn(cells.shape[1:])
         return torch.stack([head(own) for head, own in zip(self, noisy, strict=True)])
 
-    def objective(self, folds: Sequence[Cells]) -> Objective:
+    def objective(self, folds: Sequence[FoldFeatures]) -> Objective:
         sound, sound_fold = _joined([(*fold.clean, *fold.sound) for fold in folds])
         blemished, _ = _joined([fold.blemishes for fold in folds])
         sizes = np.array([len(cells) for fold in folds for cells in fold.blemishes])
@@ -88,7 +88,7 @@ def _loss(logits: torch.Tensor) -> torch.Tensor:
 
 
 @torch.no_grad()
-def fit_fusion(fusion: nn.Linear, networks: Sequence[PatchScorer], held_out: Sequence[Cells]) -> None:
+def fit_fusion(fusion: nn.Linear, networks: Sequence[AnomalyScorer], held_out: Sequence[FoldFeatures]) -> None:
     """Weigh both kinds of evidence by how their peaks vary on crops that they were not fitted to."""
     pairs = zip(networks, held_out, strict=True)
     evidence = [network.evidence(crop) for network, cells in pairs for crop in cells.clean]

@@ -13,7 +13,7 @@ from torch import Tensor
 from flawlens.console import progress_bar, say
 from flawlens.datasets.splits import Labelled, split
 from flawlens.errors import UsageError
-from flawlens.inference.tiles import PATCH, exposure
+from flawlens.inference.class_tiles import PATCH, exposure
 from flawlens.networks.classifier import Classifier
 from flawlens.training.class_heads import Table
 from flawlens.training.examples import Example

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from flawlens.inference.tiles import PEAK_PATCHES
+from flawlens.inference.class_tiles import PEAK_PATCHES
 from flawlens.networks.classifier import Classifier, TunedBranch
 from flawlens.networks.dino import EARLY_BLOCKS, LATE_BLOCKS
 from flawlens.training.checkpoint import History

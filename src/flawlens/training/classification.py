@@ -17,9 +17,9 @@ from flawlens.errors import UsageError
 from flawlens.evaluation.classification import summarise
 from flawlens.evaluation.comparison import ImageCall
 from flawlens.inference.card import ModelCard
+from flawlens.inference.class_tiles import POWERS
 from flawlens.inference.classification import Calibration, decide
 from flawlens.inference.normalisation import measure_exposure
-from flawlens.inference.tiles import POWERS
 from flawlens.networks.classifier import FEATURES, Classifier
 from flawlens.training import class_heads as heads
 from flawlens.training.checkpoint import History

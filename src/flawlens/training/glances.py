@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from flawlens.console import progress_bar
+from flawlens.inference.class_tiles import CONTRAST, PATCH, PEAK_PATCHES, attention, tile_input, tiles
 from flawlens.inference.normalisation import Standardiser, measure_exposure
-from flawlens.inference.tiles import CONTRAST, PATCH, PEAK_PATCHES, attention, tile_input, tiles
 from flawlens.networks.classifier import FEATURES, Classifier, features
 from flawlens.scan import Scan
 from flawlens.weights import DINO, find_weights

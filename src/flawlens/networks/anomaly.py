@@ -49,7 +49,7 @@ def discriminator() -> nn.Module:
     return nn.Sequential(nn.Linear(FEATURES, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1), nn.Flatten(-2))
 
 
-class PatchScorer(Segmenter):
+class AnomalyScorer(Segmenter):
     """Gives a map from 0 to 1. `fusion` brings the distance and the discriminators' mean logit to one scale."""
 
     stride = CELL

@@ -12,7 +12,7 @@ from torch.nn import functional
 from flawlens.console import progress_bar
 from flawlens.inference.normalisation import Normalisation, standardiser
 from flawlens.inference.stretching import Stretched
-from flawlens.networks.patches import CELL, Features
+from flawlens.networks.anomaly import CELL, Features
 from flawlens.simulation.blemishes import INSIDE, add_blemishes
 from flawlens.training.examples import Example
 
@@ -25,7 +25,7 @@ Part = Sequence[Example]
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class FoldFeatures:
     """Of one fold. Each entry has a row of features per cell.
 
     `clean` holds whole crops, `sound` the cells of other crops that are clear of their blemishes, and `blemishes` the
@@ -38,7 +38,7 @@ class Cells:
 
 
 @torch.no_grad()
-def gather_cells(
+def gather_features(
     folds: Sequence[Sequence[Part]],
     features: Features,
     normalisation: Normalisation,
@@ -46,9 +46,9 @@ def gather_cells(
     *,
     pixels: float,
     deadline: float,
-) -> list[Cells]:
+) -> list[FoldFeatures]:
     """From crops of so many `pixels` in all, or fewer by the `deadline`. Also standardises the `features`."""
-    gathered, done = [Cells() for _ in folds], 0
+    gathered, done = [FoldFeatures() for _ in folds], 0
 
     def crop_of(part: Part) -> np.ndarray:
         scan = part[int(rng.integers(len(part)))].scan
@@ -83,7 +83,7 @@ def _side(length: int, rng: np.random.Generator) -> slice:
     return slice(start, min(start + CROP, length))
 
 
-def _sort(grid: torch.Tensor, marks: np.ndarray, cells: Cells) -> None:
+def _sort(grid: torch.Tensor, marks: np.ndarray, cells: FoldFeatures) -> None:
     def cover(marked: np.ndarray) -> torch.Tensor:
         return functional.avg_pool2d(torch.from_numpy(marked)[None].float(), CELL)
 
@@ -93,7 +93,7 @@ def _sort(grid: torch.Tensor, marks: np.ndarray, cells: Cells) -> None:
         cells.blemishes.append(grid[shares > 0.3 * shares.max()])
 
 
-def _standardise(gathered: Sequence[Cells], features: Features) -> None:
+def _standardise(gathered: Sequence[FoldFeatures], features: Features) -> None:
     clean = torch.cat([crop for cells in gathered for crop in cells.clean])
     centre, scale = clean.mean(0), clean.std(0) + 0.1 * clean.std(0).mean()
     features.centre.copy_(centre)
