@@ -31,11 +31,15 @@ def test_verdicts(probabilities, good, verdict, name):
     assert (overall.verdict, CLASSES[overall.class_number]) == (verdict, name)
 
 
+def test_a_low_threshold_does_not_accept_what_is_likelier_flawed():
+    assert decided((0.4, 0.3, 0.3), threshold=0.2).verdict == "review"
+
+
 @given(st.lists(st.floats(0.01, 1), min_size=3, max_size=3), st.floats(0.05, 0.95))
 def test_a_part_is_accepted_only_if_it_is_as_likely_good_as_the_threshold_asks(weights, threshold):
     probabilities = np.divide(weights, sum(weights))
     if decided(probabilities, threshold=threshold).verdict == "accept":
-        assert probabilities[0] >= max(threshold - 1e-9, *probabilities)
+        assert probabilities[0] >= max(threshold, 0.5) - 1e-9
 
 
 def test_a_label_does_not_vouch_for_itself_even_with_more_features_than_images():

@@ -6,6 +6,7 @@ from specimens import QUICK, spotted
 
 import flawlens
 from flawlens.inference.likeness import learn_likeness
+from flawlens.inference.signature import signature
 from flawlens.scan import Scan
 
 
@@ -56,3 +57,11 @@ def test_an_image_too_small_for_a_signature_is_doubted(dark_model):
     image = layered(0)[0]
     model = with_card(dark_model, likeness=learn_likeness([Scan(image)]))
     assert "too small" in model.inspect(Scan(image[20:44])).doubts[0]
+
+
+def test_a_blank_frame_is_not_also_called_rough(dark_model):
+    model = with_card(dark_model, likeness=learn_likeness([Scan(layered(0)[0])]))
+    blank = 130 + (np.random.default_rng(0).random((96, 160)) < 0.02).astype(np.uint8)
+    assert list(model.card.likeness.doubts(signature(Scan(blank))))
+    (doubt,) = model.inspect(Scan(blank)).doubts
+    assert "far less contrast" in doubt

@@ -25,7 +25,7 @@ def inspect(
     maps, spacing = prediction.probabilities, scan.spacing
     mask = classified(maps, thresholds, engine)
     findings = measure_regions(mask, maps, spacing=spacing)
-    doubts = (*prediction.doubts, *doubts_about(card, findings, scan=scan, grid=scan.grid, spacing=spacing))
+    doubts = tuple(doubts_about(card, findings, scan=scan, grid=scan.grid, exposure=prediction.doubts))
     overall = judged(highest(maps, engine), thresholds[0], card)
     return Inspection(mask, maps, findings, [], spacing, doubts, overall=overall)
 

@@ -67,7 +67,7 @@ def inspect(
         maps = np.pad(maps[:], [(0, 0), (0, scan.databar_rows), (0, 0)])
 
     overall = decide(probabilities, known, card.classes, thresholds[0])
-    doubts = [*standardise.doubts, *doubts_about(card, [], scan=scan, grid=layout.grid, spacing=scan.spacing)]
+    doubts = list(doubts_about(card, [], scan=scan, grid=layout.grid, exposure=standardise.doubts))
     if np.median(evidence[0]) > known.most_surprise:
         doubts.append("what the image shows is unlike the training images")
     if doubts:
@@ -76,14 +76,18 @@ def inspect(
 
 
 def decide(probabilities: np.ndarray, known: Calibration, classes: Sequence[str], threshold: float) -> Overall:
-    """The likeliest class needs `threshold` of what it shares with the next; to be accepted, of all there is."""
+    """The likeliest class needs `threshold` of what it shares with the next; to be accepted, of all there is.
+
+    However low the threshold, an accepted part is likelier good than flawed.
+    """
     best, second = np.argsort(-probabilities)[:2].tolist()
     number, score = known.learnt[best], float(probabilities[best])
     names = [classes[each] for each in known.learnt]
     totals = {f"probability_{name}": round(float(p), 4) for name, p in zip(names, probabilities, strict=True)}
     called = f"{names[best]} {score:.2f}"
     if number in known.good:
-        if (flawed := float(probabilities[~np.isin(known.learnt, known.good)].sum())) <= 1 - threshold:
+        flawed = float(probabilities[~np.isin(known.learnt, known.good)].sum())
+        if flawed < min(1 - threshold, 0.5):
             return Overall(number, score, "accept", totals=totals)
         return Overall(number, score, "review", f"a close call: {called} against any flaw {flawed:.2f}", totals)
     if score < threshold * (score + probabilities[second]):

@@ -55,7 +55,7 @@ def detect(
     everything = measure_boxes(*merge_duplicates(boxes, classes, scores), grid=grid, spacing=scan.spacing)
     findings = [box for box in everything if box.score >= thresholds[box.class_number - 1]]
     candidates = [box for box in everything if box.score < thresholds[box.class_number - 1]]
-    doubts = (*standardise.doubts, *doubts_about(card, findings, scan=scan, grid=grid, spacing=scan.spacing))
+    doubts = tuple(doubts_about(card, findings, scan=scan, grid=grid, exposure=standardise.doubts))
     return Inspection(None, None, findings, [], scan.spacing, doubts, candidates)
 
 

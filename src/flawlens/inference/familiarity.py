@@ -1,4 +1,4 @@
-"""Signs, besides its exposure, that a scan is not of the kind a model was trained on."""
+"""Signs that a scan is not of the kind a model was trained on."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -10,7 +10,6 @@ from flawlens.findings import Finding
 from flawlens.inference.card import ModelCard
 from flawlens.inference.signature import signature
 from flawlens.scan import Scan
-from flawlens.units import Spacing
 
 SPACING_TOLERANCE = 2.0
 LEAST_LAYER_COVER = 0.5
@@ -28,20 +27,17 @@ def unfamiliarity(card: ModelCard, scan: Scan) -> float | None:
 
 
 def doubts_about(
-    card: ModelCard,
-    findings: Sequence[Finding],
-    *,
-    scan: Scan,
-    grid: tuple[int, ...],
-    spacing: Spacing | None,
+    card: ModelCard, findings: Sequence[Finding], *, scan: Scan, grid: tuple[int, ...], exposure: Sequence[str]
 ) -> Iterator[str]:
+    """All of them, starting with the doubts that standardising the scan raised about its `exposure`."""
+    yield from exposure
     if card.likeness and (traits := signature(scan)):
         _just_judged[scan] = traits
-        # One fault upsets several traits, and the first names it best.
-        yield from islice(card.likeness.doubts(traits), 1)
+        # One fault upsets several traits, and the first doubt names it best: a blank frame is not rough.
+        yield from islice(card.likeness.doubts(traits), 0 if exposure else 1)
     elif card.likeness and len(scan.grid) == 2:
         yield "the image is too small to be compared with the training images"
-    if spacing and card.spacing_range_mm:
+    if (spacing := scan.spacing) and card.spacing_range_mm:
         finest, coarsest = card.spacing_range_mm
         if min(spacing) < finest / SPACING_TOLERANCE:
             yield "the pixels are far smaller than in any training image"

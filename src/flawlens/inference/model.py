@@ -68,9 +68,9 @@ class Model:
         if engine.scratch:
             engine.workers.everywhere(release_memory)
         found = self.measure(prediction.probabilities, thresholds, spacing, engine)
-        doubts = doubts_about(self.card, found.findings, scan=scan, grid=scan.grid, spacing=spacing)
+        doubts = doubts_about(self.card, found.findings, scan=scan, grid=scan.grid, exposure=prediction.doubts)
         bands = [] if found.volume else measure_bands(found.mask, found.findings, spacing=spacing)  # type: ignore[arg-type]
-        return replace(found, bands=bands, doubts=(*prediction.doubts, *doubts))
+        return replace(found, bands=bands, doubts=tuple(doubts))
 
     def measure(
         self, probabilities: Pixels, thresholds: Sequence[float], spacing: Spacing | None, engine: Engine
