@@ -7,7 +7,7 @@ from scipy.stats import mannwhitneyu
 from flawlens.evaluation.anomaly import auroc
 from flawlens.evaluation.false_alarms import calibrate, calibration_basis, threshold_for
 
-levels = st.lists(st.integers(0, 254), min_size=1, max_size=40)
+levels = st.lists(st.integers(0, 229), min_size=1, max_size=40)
 
 
 @given(levels, levels)
@@ -39,3 +39,10 @@ def test_new_parts_raise_false_alarms_at_the_chosen_rate_although_their_views_ar
 def test_a_part_with_many_views_counts_once():
     scores, groups = [0.2] * 39 + [0.8] * 100, [*map(str, range(39)), *["odd"] * 100]
     assert threshold_for(scores, groups, 0.05) == pytest.approx(0.2, abs=0.003)
+
+
+def test_a_gross_flaw_among_the_good_parts_does_not_let_gross_flaws_pass():
+    names = list(map(str, range(20)))
+    threshold, calibration = calibrate([0.5] * 19 + [1.0], names, names, 0.05)
+    assert threshold == 0.9
+    assert "STARK FLAWS seem to show in 1 image." in calibration_basis(calibration)

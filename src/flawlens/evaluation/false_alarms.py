@@ -9,6 +9,8 @@ import numpy as np
 from flawlens.datasets.problems import counted
 
 LEVELS = 256
+HIGHEST_THRESHOLD = 0.9
+"""16 deviations above the usual peak. Scores crowd together beyond it, so a higher threshold would pass gross flaws."""
 ODDEST = 3
 OTHER_RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 
@@ -26,14 +28,14 @@ def threshold_for(scores: Sequence[float], groups: Sequence[str], rate: float) -
     """The lowest at which an image of a new good part is rejected with a chance of at most `rate`.
 
     This is conformal risk control: each part counts once, with the share of its images that are rejected, and the new
-    part is assumed to be rejected. With too few parts for that, the threshold just passes all of them.
+    part is assumed to be rejected. With too few parts for that, the threshold just passes all of them. Whatever the
+    rate, it is at most `HIGHEST_THRESHOLD`.
     """
     _, part, views = np.unique(groups, return_inverse=True, return_counts=True)
     at_level = np.bincount(level_of(scores), 1 / views[part], LEVELS)
     rejected = len(views) - at_level.cumsum()
     level = int(np.argmax(rejected <= max(rate * (len(views) + 1) - 1, 0) + 1e-6))
-    # The top level stays above every threshold, so that no model accepts everything.
-    return round((min(level, LEVELS - 2) + 0.5) / (LEVELS - 1), 3)
+    return min(round((level + 0.5) / (LEVELS - 1), 3), HIGHEST_THRESHOLD)
 
 
 def calibrate(
@@ -47,6 +49,7 @@ def calibrate(
         "oddest": {names[i]: round(scores[i], 3) for i in sorted(worst_views, key=lambda i: -scores[i])[:ODDEST]},
         "false_alarms": rate,
         "supported": parts >= parts_needed(rate),
+        "stark_images": sum(score > HIGHEST_THRESHOLD for score in scores),
         "parts": parts,
         "images": len(scores),
         "thresholds": [
@@ -65,14 +68,19 @@ def calibration_basis(calibration: Mapping[str, Any]) -> str:
             f"TOO FEW PARTS for {percent(rate)} false alarms, which takes {parts_needed(rate)}. The threshold just "
             f"passes all of these; expect up to {1 / (parts + 1):.1%}."
         )
+    if stark := calibration["stark_images"]:
+        said += (
+            f" STARK FLAWS seem to show in {counted(stark, 'image')}. Scores above {HIGHEST_THRESHOLD} are rejected "
+            "whatever the rate, so if those images are good, false alarms may exceed it."
+        )
     if others := calibration["thresholds"]:
         said += f" Thresholds by rate: {', '.join(f'{value:g} for {percent(each)}' for each, value in others)}."
     if parts == calibration["images"]:
         said += " Each image was taken for another part. If some show the same one, name them in a groups.csv."
     oddest = ", ".join(f"{name} ({score:g})" for name, score in calibration["oddest"].items())
     return (
-        f"{said} Scores above {calibration['review_above']:g} are never accepted. The highest were those of {oddest}: "
-        "if such a part is flawed after all, remove it and train again, since it raises the threshold."
+        f"{said} Scores above {calibration['review_above']:g} are reviewed or rejected. The highest were those of "
+        f"{oddest}: if such a part is flawed after all, remove it and train again, since it raises the threshold."
     )
 
 
