@@ -82,6 +82,8 @@ def open_dataset(
     problems.raise_first()
     if by_image and dataset.kind in ("masks", "boxes"):
         dataset = by_largest_class(dataset)
+    if by_image and not dataset.samples:
+        raise UsageError(f"No image is left that has a class. {' '.join(dataset.notes)} Ignore fewer of the labels.")
     for first, *others in problems.by_topic():
         dataset.notes.append(first.message + (f" (`flawlens check` lists {len(others)} more.)" if others else ""))
     return dataset

@@ -58,12 +58,13 @@ class Source:
             return stated
         if canonical(label) in (BACKGROUND, IGNORE):
             return label
+        any_flaw = BACKGROUND if self.by_image and fold(label) in SOUND_NAMES else FLAW
         if "one-class" in self.choices.readings:
-            return FLAW
+            return any_flaw
         if self.trained and label in self.trained.numbers:
             return self.trained.meaning(label)
         # A model that knows only "flaw" is asked to find every flaw, whatever it is called.
-        return meanings.get("other", FLAW if self.trained and self.trained.classes == (BACKGROUND, FLAW) else label)
+        return meanings.get("other", any_flaw if self.trained and self.trained.classes == (BACKGROUND, FLAW) else label)
 
 
 def make_dataset(samples: list[Sample], kind: Kind, legend: Legend, notes: list[str]) -> Dataset:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flawlens.datasets.anomaly import Known
-from flawlens.evaluation.comparison import Comparison, ImageCall, compare_masks
+from flawlens.evaluation.comparison import Comparison, ImageCall, compare_image, compare_masks
 from flawlens.evaluation.false_alarms import LEVELS, level_of, parts_needed, percent
 from flawlens.evaluation.resampling import draw_groups, ratio, with_intervals
 from flawlens.evaluation.segmentation import TOLERANCE
@@ -30,15 +30,15 @@ ROWS = {
 def compare(sample: Known, scan: Scan, inspection: Inspection, card: ModelCard) -> Comparison:
     """An image's class says whether it is acceptable, unless rules can be applied to a mask of its flaws."""
     assert inspection.overall
-    call = ImageCall(sample.class_name, not sample.image_class, inspection.overall)
+    sound = not sample.image_class
     if sample.mask_reader is None:
-        return Comparison(None, None, False, [], [], [], call)
+        return compare_image(sample.class_name, sound, inspection)
     truth, valid = sample.read_mask()
     comparison = compare_masks(scan, inspection, truth.clip(max=1), valid, class_count=2, tolerance=TOLERANCE)
     codes = np.asarray(inspection.probabilities)[0] + np.uint16(LEVELS) * (truth > 0)
     pixels = np.bincount(codes.ravel() if comparison.valid is None else codes[comparison.valid], minlength=2 * LEVELS)
-    complete = comparison.fully_labelled and bool(call.sound or comparison.flaws)
-    return replace(comparison, fully_labelled=complete, score=call._replace(pixels=pixels.reshape(2, LEVELS)))
+    call = ImageCall(sample.class_name, sound, inspection.overall, pixels.reshape(2, LEVELS))
+    return replace(comparison, fully_labelled=comparison.fully_labelled and bool(sound or comparison.flaws), score=call)
 
 
 def auroc(sound: np.ndarray, flawed: np.ndarray) -> np.ndarray:

@@ -137,8 +137,9 @@ def compare_boxes(
 
 
 def compare_image(truth: str, sound: bool | None, inspection: Inspection) -> Comparison:
+    """A class does not say where the flaws are, so only a sound image is fully labelled."""
     assert inspection.overall
-    return Comparison(None, None, True, [], [], [], ImageCall(truth, sound, inspection.overall))
+    return Comparison(None, None, bool(sound), [], [], [], ImageCall(truth, sound, inspection.overall))
 
 
 def _measured(truth: np.ndarray, spacing: Spacing | None) -> Sequence[Finding]:
