@@ -50,6 +50,7 @@ def find_weights(name: str, folder: Path | None = None) -> Path:
     except Exception as error:  # Its own errors, and those of whichever HTTP library it uses.
         raise UsageError(
             f"The pretrained weights {repository} could not be downloaded. Run `flawlens fetch-weights -o DIR` on a PC "
-            "that is online, copy DIR here and train with `--weights DIR`; or train with `--from-scratch`, "
-            "which needs more time and labels."
+            "that is online, copy DIR here and add `--weights DIR`."
+            + " A segmenter or detector can also train `--from-scratch`, with more time and labels."
+            * (name != DINO)
         ) from error

@@ -4,9 +4,12 @@ import json
 import cv2
 import numpy as np
 import pytest
+from labelled import write
 from PIL import Image
 
 import flawlens
+from flawlens.api import check
+from flawlens.datasets import open_dataset
 from flawlens.errors import UsageError
 from flawlens.inference.engine import Engine
 from flawlens.scan import Scan
@@ -33,6 +36,10 @@ def write_classes(folder, counts, first=0):
         for seed in range(first, first + count):
             Image.fromarray(part(kind, seed)).save(folder / kind / f"{seed}.png")
     return folder
+
+
+def spot(value):
+    return np.pad(np.full((4, 4), value, np.uint8), [(40, 40), (54, 54)])
 
 
 def rows(path):
@@ -94,6 +101,7 @@ def test_rules_are_refused_since_a_classifier_has_no_findings_to_break_them(sort
         ({"pit": 2, "scratch": 2}, {"good": "free"}, "--good free names no class"),
         ({"good": 2, "ok": 2}, {}, "All classes count as good"),
         ({"good": 2, "pit": 1}, {}, "Only one part shows the class pit"),
+        ({"good": 1, "pit": 1}, {"task": "anomaly", "labels": "other=ignore"}, "No image is left"),
         ({"good": 2, "pit": 2}, {"task": "segment"}, "--task classify"),
         ({"good": 2, "pit": 2}, {"false_alarms": 0.01}, "false_alarms has no effect"),
     ],
@@ -103,8 +111,23 @@ def test_what_cannot_be_learnt_is_refused(tmp_path, counts, options, message):
         flawlens.train(write_classes(tmp_path / "data", counts), tmp_path / "model", config=QUICK, **options)
 
 
+def test_an_image_whose_only_flaw_is_ignored_is_not_taken_for_good(tmp_path):
+    for number in range(3):
+        write(tmp_path, {f"{number}.png": part("pit", number), f"{number}_mask.png": spot(number)})
+    write(tmp_path, {"3_mask.png": spot(1)})
+    (tmp_path / "3.png").write_bytes(b"unreadable")
+    dataset = open_dataset(tmp_path, labels="2=ignore", by_image=True)
+    assert {each.name: each.image_class for each in dataset.samples} == {"0.png": 0, "1.png": 1, "3.png": 0}
+
+
+@pytest.mark.parametrize("options", [{"labels": "one-class"}, {"legend": {"classes": ["background", "flaw"]}}])
+def test_the_good_folder_is_no_flaw_when_all_flaws_are_one_class(tmp_path, options):
+    dataset = open_dataset(write_classes(tmp_path, {"OK": 1, "pit": 1, "scratch": 1}), by_image=True, **options)
+    assert [each.image_class for each in dataset.samples] == [0, 1, 1]
+
+
 def test_check_ranks_misfiled_images_and_clusters_loose_ones(tmp_path, monkeypatch):
-    monkeypatch.setattr(glances, "find_weights", lambda name, folder: None)
+    monkeypatch.setattr(check, "find_weights", lambda name, folder: None)
     monkeypatch.setattr(glances, "FEWEST_PATCHES", 48)
     data = write_classes(tmp_path / "data", {"pit": 11, "scratch": 11})
     (data / "pit/3.png").rename(data / "scratch/misfiled.png")
@@ -125,3 +148,9 @@ def test_check_goes_on_without_the_pretrained_weights(tmp_path):
     checked = flawlens.check(data, tmp_path / "out", weights=tmp_path)
     assert checked.usable
     assert "dinov2_small.safetensors is missing" in checked.text
+
+
+def test_check_takes_a_folder_per_part_for_no_class(tmp_path):
+    for number in range(20):
+        write(tmp_path / "data", {f"part {number}/a.png": part("pit", number), f"part {number}/a_mask.png": spot(1)})
+    assert "not compared" not in flawlens.check(tmp_path / "data", tmp_path / "out", weights=tmp_path).text

@@ -15,6 +15,7 @@ from flawlens.outputs import new_folder, require_vacant
 from flawlens.report.audit import Summary, describe, summarise, write_folder
 from flawlens.report.page import REPORT_FILE
 from flawlens.scan import Scan
+from flawlens.weights import DINO, find_weights
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,15 @@ def _with_content(found: Audit, weights: Path | None) -> Audit:
     def features(scans: Iterable[Scan], count: int) -> np.ndarray:
         if not find_spec("timm"):
             raise UsageError('That needs PyTorch. In the flawlens folder, run: pip install ".[train]"')
+        file = find_weights(DINO, weights)  # Before torch, which takes seconds to import.
         from flawlens.training import glances
 
-        return glances.describe(scans, count, weights=weights)
+        return glances.describe(scans, count, weights=file)
 
     try:
         return replace(found, content=compare_content(found.images, found.dataset.classes, features))
     except UsageError as error:  # The rest of the check is of use without it.
-        found.problems.warn("Images not compared", f"No labels are ranked and no images clustered. {error}")
+        found.problems.warn(
+            "Images not compared", f"No labels are ranked and no images clustered, as with --no-compare. {error}"
+        )
         return found

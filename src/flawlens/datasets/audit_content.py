@@ -1,6 +1,7 @@
 """Compare images by what they show: labels that the other images contradict, and clusters of unlabelled images."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ from scipy.cluster.vq import kmeans, vq
 
 from flawlens.datasets.audit_images import Examined
 from flawlens.datasets.catalogue import class_folder
+from flawlens.datasets.legend import MAX_CLASSES
 from flawlens.scan import Scan
 
 FEWEST_IMAGES = 20
@@ -45,7 +47,8 @@ class Content:
 
 def compare_content(images: Sequence[Examined], classes: Sequence[str], describe: Describer) -> Content:
     photos = [each for each in images if len(each.grid) == 2 and each.is_finite and each.pixel_type.endswith(PHOTOS)]
-    labels = {image: label for image in photos if (label := _label(image, classes))}
+    labels = {each: classes[number] for each in photos if (number := each.sample.image_class) is not None}
+    labels = labels or _by_folder(photos)
     classed = list(labels) if len(labels) >= FEWEST_IMAGES and len(set(labels.values())) > 1 else []
     loose = [image for image in photos if not image.is_labelled]
     loose = loose if len(loose) >= FEWEST_IMAGES else []
@@ -91,8 +94,8 @@ def _principal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return axes, lengths + 1e-12
 
 
-def _label(image: Examined, classes: Sequence[str]) -> str | None:
-    """Images with masks or boxes are often sorted into class folders too."""
-    if image.sample.image_class is not None:
-        return classes[image.sample.image_class]
-    return class_folder(image.name) if image.is_labelled else None
+def _by_folder(images: Sequence[Examined]) -> dict[Examined, str]:
+    """Images with masks or boxes are often sorted into class folders too. A folder of one part is no class."""
+    folders = {image: folder for image in images if image.is_labelled and (folder := class_folder(image.name))}
+    parts = Counter(folder for folder, _ in {(folder, image.sample.group) for image, folder in folders.items()})
+    return {image: folder for image, folder in folders.items() if parts[folder] > 1 and len(parts) < MAX_CLASSES}

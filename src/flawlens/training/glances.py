@@ -15,7 +15,6 @@ from flawlens.inference.class_tiles import CONTRAST, PATCH, PEAK_PATCHES, attent
 from flawlens.inference.normalisation import Standardiser, measure_exposure
 from flawlens.networks.classifier import FEATURES, Classifier, features
 from flawlens.scan import Scan
-from flawlens.weights import DINO, find_weights
 
 PEAK_FEATURES = 256
 CONTEXT_PATCHES = 48
@@ -60,7 +59,7 @@ def seconds_per_patch(network: Classifier, channels: int) -> float:
 
 def describe(scans: Iterable[Scan], count: int, *, weights: Path | None) -> np.ndarray:
     """The averages of each of `count` grey or colour scans, one per row. Many scans are seen smaller."""
-    network = Classifier(channels=3, weights=find_weights(DINO, weights))
+    network = Classifier(channels=3, weights=weights)
     patches = np.clip(DESCRIBED_PATCHES / count, FEWEST_PATCHES / 2, 2 * FEWEST_PATCHES)
 
     def view(scan: Scan) -> Iterator[np.ndarray]:
