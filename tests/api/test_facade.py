@@ -154,3 +154,11 @@ def test_bad_walls(results, tmp_path, change, message):
 def test_unknown_class(results):
     with pytest.raises(UsageError, match=r"no class 'knot'\. Choose from: flaw"):
         flawlens.facade(results, WALL, classes="knot")
+
+
+@pytest.mark.parametrize("task", ["classify", "anomaly"])
+def test_results_of_a_task_without_knots(results, tmp_path, task):
+    stored = json.loads((results / "results.json").read_text("utf-8"))
+    (tmp_path / "results.json").write_text(json.dumps(stored | {"task": task}))
+    with pytest.raises(UsageError, match="does not say where knots are"):
+        flawlens.facade(tmp_path, WALL)

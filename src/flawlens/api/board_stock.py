@@ -20,6 +20,7 @@ from flawlens.errors import ImageError, UsageError
 from flawlens.formats.masks import read_painting
 from flawlens.inference.engine import usable_cores
 from flawlens.report.pictures import shrink, viewable
+from flawlens.tasks import IMAGE_TASKS
 
 SAMPLES_PER_ZONE = 32
 MOST_READERS = 4
@@ -64,7 +65,7 @@ class Stock:
 
 def read_stock(results: Path, classes: Sequence[str], *, with_review: bool) -> Stock:
     stored = read_results(results, _Results, with_findings=True)
-    if stored.task == "classify":
+    if stored.task in IMAGE_TASKS:
         raise UsageError(f"{results} does not say where knots are. Inspect with a model that segments or detects.")
     if unknown := [name for name in classes if name not in stored.classes[1:]]:
         raise UsageError(f"{results} has no class {unknown[0]!r}. Choose from: {', '.join(stored.classes[1:])}.")

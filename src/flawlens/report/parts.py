@@ -22,9 +22,10 @@ def part_rows(images: Sequence[ImageResult], rules: Record | None) -> list[Recor
 
 
 def _summed(views: Sequence[ImageResult]) -> Record:
-    clearest = max(
-        views, key=lambda view: (view.totals.get("findings", 0) > 0, view.verdict == "reject", view.score or 0)
-    )
+    def clarity(view: ImageResult) -> tuple[float, ...]:
+        return view.totals.get("findings", 0) > 0, view.verdict == "reject", view.verdict == "review", view.score or 0
+
+    clearest = max(views, key=clarity)
     return {
         "verdict": max((view.verdict for view in views), key=SEVERITY.index),
         "class": clearest.class_name,
