@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 from specimens import spotted
 
+from flawlens.datasets import Dataset
+from flawlens.datasets.from_studio import Guessed
 from flawlens.datasets.splits import Fold, Piece
 from flawlens.scan import Scan
 from flawlens.training.examples import Example
 from flawlens.training.plan import Plan
-from flawlens.training.strokes import StrokeFiller, stroke_settings
+from flawlens.training.strokes import MOST_CELLS, StrokeFiller, caveats, stroke_settings
 
 LEFT, RIGHT = np.s_[0:96, 0:96], np.s_[0:96, 96:128]
 
@@ -29,6 +33,14 @@ def test_only_sparse_labels_are_filled():
     full = Example("other", sparse.mask, None, "other", sparse.scan, "hash")
     assert stroke_settings([sparse], Plan())["fill_strokes"]
     assert not stroke_settings([sparse, full], Plan()) and not stroke_settings([sparse], Plan(task="detect"))
+    assert not stroke_settings([sparse] * (MOST_CELLS + 1), Plan())
+
+
+def test_a_score_on_strokes_or_on_guesses_says_so():
+    examples = [lined(), replace(lined(), name="accepted", valid=None)]
+    dataset = Dataset([Guessed("accepted", None, "accepted", None)], ("background", "flaw"), "masks")
+    (on_strokes,), (on_guesses,) = (caveats(dataset, examples, [Fold([], [Piece(at, RIGHT)])]) for at in (0, 1))
+    assert "painted pixels" in on_strokes and "a model labelled 1" in on_guesses
 
 
 def test_guesses_are_right_and_leave_the_strokes_and_the_validation_alone():

@@ -12,10 +12,26 @@ from flawlens.datasets.choosing import read_labels, unlabelled
 from flawlens.datasets.dataset import UNLABELLED, Box, Dataset, Sample, Truth, split_unlabelled
 from flawlens.datasets.large_masks import on_disk
 from flawlens.datasets.legend import BACKGROUND, Legend
-from flawlens.datasets.problems import counted
+from flawlens.datasets.problems import Problems, counted, some
 from flawlens.datasets.source import Source, make_dataset, no_flaws
 from flawlens.datasets.splits import slabs
-from flawlens.datasets.studio_files import Marks, Project, StudioFiles, read_plane, read_stored
+from flawlens.datasets.studio_files import LabelKind, Marks, Project, StudioFiles, read_plane, read_stored
+from flawlens.errors import UsageError
+
+
+class Guessed(Sample):
+    """An image whose label was taken from the preview or a result, and not confirmed."""
+
+
+def without_guesses(dataset: Dataset) -> Dataset:
+    """A model that is scored against a model's guesses, perhaps its own, looks better than it is."""
+    if not (names := [sample.name for sample in dataset.samples if isinstance(sample, Guessed)]):
+        return dataset
+    remedy = "Check each in the studio, and mark it as complete."
+    if len(names) == len(dataset.samples):
+        raise UsageError(f"All labels were taken from a model ({some(names)}), so none can score one. {remedy}")
+    samples = [sample for sample in dataset.samples if not isinstance(sample, Guessed)]
+    return replace(dataset, samples=samples, notes=[*dataset.notes, f"The unchecked labels are left out. {remedy}"])
 
 
 def own_labels(source: Source, *, by_image: bool) -> Dataset:
@@ -25,8 +41,9 @@ def own_labels(source: Source, *, by_image: bool) -> Dataset:
         names = [name for name in names if name in masks or source.is_declared_sound(name)]
     if not names:
         return Dataset([], (BACKGROUND,), "none")
-    dataset = read_labels(replace(source, names=names, trained=None, by_image=by_image))
-    source.problems[:] = [problem for problem in source.problems if problem.message != no_flaws(source.root)]
+    dataset = read_labels(replace(source, names=names, trained=None, by_image=by_image, problems=(found := Problems())))
+    if not by_image or dataset.kind == "classes":
+        source.problems.extend(problem for problem in found if problem.message != no_flaws(source.root))
     return dataset
 
 
@@ -92,10 +109,16 @@ class StudioLabels:
             for slab in slabs(grid):
                 put(slab, self.own_plane(truth, slab))
         for z, path in self.files.slices(sample.name).items():
+            if z >= grid[0]:
+                raise UsageError(f"{path} was painted on a deeper volume. Restore that volume, or delete this file.")
             put(z, read_plane(path, grid[1:]))
-        return mask, valid
+        return mask, None if valid.all() else valid
 
     def labelled(self, sample: Sample, numbers: np.ndarray) -> Sample | None:
+        if own := self.inherited.get(sample.name):
+            sample = replace(sample, read=own.read)  # A label file may hold its image.
+        if self.files.is_guessed(self.project.kind, sample.name):
+            sample = Guessed(**vars(sample))
         if self.project.kind != "masks":
             marks = _renumbered(self.marks(sample.name), numbers)
             return None if marks == Marks() else replace(sample, boxes=marks.boxes, image_class=marks.image_class)
@@ -120,7 +143,9 @@ def from_studio(source: Source) -> Dataset:
     kind, legend = project.kind, source.number(labels.classes[1:])
     places = [0, *(legend.numbers[name] for name in labels.classes[1:])]
     numbers = number_table(places)
-    samples = [sample for name in source.names if (sample := labels.labelled(source.sample(name), numbers))]
+    names = dict.fromkeys([*source.names, *labels.inherited])
+    found = (labels.labelled(each, numbers) or _if_sound(each, source, kind) for each in map(source.sample, names))
+    samples = list(filter(None, found))
     if source.by_image and kind == "masks":
         samples = [sample for sample in samples if _tells_its_class(*sample.read_mask())]
     if not samples:
@@ -132,7 +157,15 @@ def from_studio(source: Source) -> Dataset:
     }
     made = counted(sum(files.has_label(kind, sample.name) for sample in samples), "image")
     notes = [*(labels.own.notes if labels.own_names else ()), f"The studio's {kind} are used for {made}."]
+    if guessed := [sample.name for sample in samples if isinstance(sample, Guessed)]:
+        notes.append(f"Unchecked labels, taken from a model: {counted(len(guessed), 'image')} ({some(guessed)}).")
     return make_dataset(samples, kind, Legend(legend.classes, legend.numbers | keys), notes)
+
+
+def _if_sound(sample: Sample, source: Source, kind: LabelKind) -> Sample | None:
+    if kind == "classes" or "unlabelled-sound" not in source.choices.readings:
+        return None
+    return replace(sample, boxes=(), mask_reader=sample.blank_mask if kind == "masks" else None)
 
 
 def _tells_its_class(mask: np.ndarray, valid: np.ndarray | None) -> bool:

@@ -23,7 +23,7 @@ from flawlens.training.export import measure_geometry
 from flawlens.training.methods import build_network, pretrained_name, take_over
 from flawlens.training.plan import ARCHITECTURE, CELL_METHODS, Plan, Settings, merged, require_effect
 from flawlens.training.simulated import simulated_beside, simulated_instead
-from flawlens.training.strokes import StrokeFiller, stroke_settings
+from flawlens.training.strokes import StrokeFiller, caveats, stroke_settings
 from flawlens.training.survey import Survey, describe_survey, survey, survey_images
 from flawlens.training.task import ImageTask, Task
 from flawlens.training.volume_plans import starting_settings
@@ -151,8 +151,7 @@ def plan_job(
     if labelled and plan.simulate:
         examples, folds = simulated_beside(examples, folds, classes, plan)
     basis = divided.basis if labelled else f"SIMULATED flaws only, which say little about real ones: {divided.basis}"
-    if filler:
-        basis += ". Only the painted strokes were scored, which says little about the rest of an image"
+    basis = ". ".join([basis, *caveats(dataset, examples, folds)])
     return Job(examples, plan, task, folds, basis, card, network, base, description)
 
 

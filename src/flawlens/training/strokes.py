@@ -1,14 +1,15 @@
 """Training on a few strokes. A network that sees nothing else calls whatever is unfamiliar a flaw, so the pixels
 between the strokes get the guesses of the heads that also make the studio's preview."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from flawlens.datasets.dataset import UNLABELLED
+from flawlens.datasets.dataset import UNLABELLED, Dataset
+from flawlens.datasets.from_studio import Guessed
 from flawlens.datasets.splits import Fold, Piece
 from flawlens.networks.pixel_features import Level, PixelFeatures
 from flawlens.training.examples import Example
@@ -19,6 +20,8 @@ from flawlens.training.survey import Survey, survey
 from flawlens.weights import ENCODERS, find_weights
 
 SPARSE_SHARE = 0.15
+MOST_CELLS = 100
+"""Each painted cell takes seconds and some 25 MB, and so many strokes leave little that is unfamiliar."""
 HEADS = 3
 THRESHOLD = 0.7
 """The guesses are generous with rare flaws, and so is a network that learns them."""
@@ -29,11 +32,27 @@ Planes = dict[int, np.ndarray]
 
 def stroke_settings(examples: Sequence[Example], wish: Plan) -> Settings:
     """Strokes are too few to hold any out for good, and too unlike the whole image to choose a threshold on."""
-    labelled = sum(each.mask.size if each.valid is None else np.count_nonzero(each.valid) for each in examples)
-    is_sparse = labelled < SPARSE_SHARE * sum(each.mask.size for each in examples)
-    if not is_sparse or (wish.task, wish.axes) != ("segment", 2) or wish.method in CELL_METHODS:
+    if (wish.task, wish.axes) != ("segment", 2) or wish.method in CELL_METHODS or not _is_sparse(examples):
+        return {}
+    cells = ((each.valid, block.core) for each in examples for block in cells_of(each.mask.shape).values())
+    if sum(valid is None or valid[core].any() for valid, core in cells) > MOST_CELLS:
         return {}
     return {"fill_strokes": True, "threshold": THRESHOLD, "final_share": 0.3 if wish.folds == 1 else 0}
+
+
+def caveats(dataset: Dataset, examples: Sequence[Example], folds: Sequence[Fold]) -> Iterator[str]:
+    """Why a score on these labels is too good."""
+    scored = [examples[index] for index in {piece.index for fold in folds for piece in fold.validation}]
+    if any(_is_sparse([example]) for example in scored):
+        yield "Only the painted pixels were scored, and strokes say little about the rest of an image"
+    guessed = {sample.name for sample in dataset.samples if isinstance(sample, Guessed)}
+    if count := sum(example.name in guessed for example in scored):
+        yield f"UNCHECKED LABELS: a model labelled {count} of the scored images, so the score is too high"
+
+
+def _is_sparse(examples: Sequence[Example]) -> bool:
+    labelled = sum(each.mask.size if each.valid is None else np.count_nonzero(each.valid) for each in examples)
+    return labelled < SPARSE_SHARE * sum(each.mask.size for each in examples)
 
 
 class StrokeFiller:

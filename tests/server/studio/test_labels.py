@@ -59,6 +59,24 @@ def test_strokes_of_background_do_not_make_an_image_good(studio, photos):
     assert {s.name: s.image_class for s in open_dataset(photos, by_image=True).samples} == {"1.png": 1, "2.png": 0}
 
 
+def test_sound_images_still_count_after_an_edit(studio, tmp_path):
+    folder = write_spotted(tmp_path / "data", count=3)
+    Image.new("L", (128, 96)).save(folder / "masks/1.png")
+    (folder / "masks/2.png").unlink()
+    (tab := studio(folder)).dab("images/0.png", 1, 5, 5, radius=20)
+    assert [sample.image_class for sample in open_dataset(folder, by_image=True).samples] == [1, 0]
+
+    # The missing mask is of no concern to whole-image classes.
+    tab.post("kind", {"kind": "classes"})
+    tab.edit("images/2.png", "class", class_number=1)
+    assert [sample.name for sample in open_dataset(folder).samples] == ["images/2.png"]
+
+
+def test_the_rest_can_be_declared_sound(studio, photos):
+    studio(photos).dab("0.png", 1, 5, 5)
+    assert [valid is None for _, valid in masks_of(photos, labels="unlabelled-sound").values()] == [False, True, True]
+
+
 def test_a_stale_tab_is_refused(studio, photos):
     tab = studio(photos)
     stale = tab.get("label", image="0.png")["revision"]
@@ -66,6 +84,12 @@ def test_a_stale_tab_is_refused(studio, photos):
     refusal = tab.post("label/edit", {"revision": stale, "edit": {"tool": "sound"}}, 409, image="0.png")
     assert "another tab" in refusal["detail"]
     assert tab.get("label", image="0.png")["revision"] == saved
+
+
+def test_a_tab_cannot_paint_on_the_next_folder_that_has_its_port(studio, photos):
+    other = studio(shutil.copytree(photos, photos.with_name("other")))
+    stale = studio(photos).get("label", image="0.png")["revision"]
+    other.post("label/edit", {"revision": stale, "edit": {"tool": "sound"}}, 409, image="0.png")
 
 
 def test_a_second_studio_on_the_folder_is_refused(studio, photos):
@@ -134,14 +158,17 @@ def test_slices_of_a_volume_become_its_mask(studio, tmp_path):
     assert mask.sum() == 13 and mask[2, 20, 30] == 1
     assert valid.sum((1, 2)).tolist() == [0, 0, 13, 0, 0, 0, 0, 2000, 0]
     assert tab.client.get("/api/label", params={"image": "scan.tif", "z": 9}).status_code == 400
+    tifffile.imwrite(tmp_path / "scan.tif", np.zeros((7, 40, 50), np.uint16))
+    with pytest.raises(UsageError, match="deeper volume"):
+        masks_of(tmp_path)
 
 
 def test_labels_move_with_the_folder(opened, photos):
     with opened(photos) as tab:
-        saved = tab.dab("0.png", 1, 30, 30)["revision"]
+        tab.dab("0.png", 1, 30, 30)
         tab.post("scale", {"length": "10 mm", "pixels": 400})
     with opened(shutil.move(photos, photos.with_name("moved"))) as tab:
-        assert tab.get("label", image="0.png")["revision"] == saved
+        assert tab.tile("label", image="0.png")[30, 30, 3]
         assert tab.get("image", image="1.png")["scale"]["text"] == "25 µm"
 
 
@@ -153,6 +180,9 @@ def test_mistakes_are_named(studio, photos):
     tab.dab("0.png", 1, 30, 30)
     Image.new("L", (50, 50)).save(photos / "0.png")
     with pytest.raises(UsageError, match="image of another size"):
+        masks_of(photos)
+    Image.open(mask := photos / ".studio/masks/0.png.png").convert("LA").save(mask)
+    with pytest.raises(UsageError, match="another program"):
         masks_of(photos)
     project = photos / ".studio/project.json"
     project.write_text(json.dumps(json.loads(project.read_text()) | {"format_version": 2}))

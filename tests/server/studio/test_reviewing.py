@@ -6,6 +6,9 @@ import pytest
 from PIL import Image
 
 from flawlens.datasets import open_dataset
+from flawlens.datasets.from_studio import without_guesses
+from flawlens.errors import UsageError
+from flawlens.server.studio.review_routes import signed_class
 
 
 @pytest.fixture(scope="module")
@@ -47,13 +50,33 @@ def test_judged_findings_and_then_the_whole_result_become_labels(inspected):
     tab, folder = inspected
     weaker = tab.get("result", image="part.png")["findings"][1]["index"]
     tab.post("review", {"reviewer": "Zoë", "verdict": "no flaw", "comment": "oil", "finding": weaker}, image="part.png")
-    tab.change("result", {"whole": False}, image="part.png")
+    assert not tab.change("result", {"whole": False}, image="part.png")["guessed"]
     mask, valid = open_dataset(folder).samples[0].read_mask()
     assert not mask.any() and valid.sum() == valid[40:50, 30:40].sum() == 100
 
     tab.change("result", {"whole": True}, image="part.png")
     mask, valid = open_dataset(folder).samples[0].read_mask()
     assert valid is None and mask.sum() == mask[10:20, 10:20].sum() == 100
+
+    # What the model filled in scores no model, until a person has confirmed it.
+    assert tab.dab("part.png", 1, 60, 60)["listed"]["guessed"]
+    with pytest.raises(UsageError, match="taken from a model"):
+        without_guesses(open_dataset(folder))
+    assert not tab.edit("part.png", "complete")["guessed"] and without_guesses(open_dataset(folder)).samples
+    assert tab.change("step", {"direction": "undo"}, image="part.png")["guessed"]
+
+
+def test_an_overruled_class_is_not_taken_as_the_label():
+    def taken(found, verdict, review, *classes):
+        return signed_class({"class": found, "verdict": verdict, "review": review}, ["background", *classes])
+
+    assert taken("chip", "reject", "accept", "good", "chip", "crack") == "good"
+    assert taken("crack", "review", "reject", "good", "chip", "crack") == "crack"
+    assert taken("good", "review", "reject", "good", "chip") == "chip"
+    assert taken("anomaly", "reject", None, "OK", "chip") == "chip"
+    assert taken("oak", "measured", "accept", "oak", "ash") == "oak"
+    with pytest.raises(UsageError, match="Choose it"):
+        taken("good", "accept", "reject", "good", "chip", "crack")
 
 
 def test_a_job_can_be_cancelled_and_one_that_was_cut_off_is_taken_up(opened, photos):

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Depends, Response
 
 from flawlens.datasets.dataset import UNLABELLED
 from flawlens.errors import UsageError
-from flawlens.server.studio.edits import Boxes, Edit, PixelEdit, fill_unlabelled
+from flawlens.server.studio.edits import Boxes, Edit, Fill, PixelEdit, fill_unlabelled
 from flawlens.server.studio.images import Place
 from flawlens.server.studio.session import At, Session, Studio
 from flawlens.server.studio.store import state_of
@@ -26,6 +26,7 @@ def label(studio: Studio, place: At) -> dict[str, Any]:
         "kind": kind,
         "revision": store.revision(place),
         "listed": listed(studio, place.image),
+        "guessed": store.is_guessed(place),
         "undo": store.can("undo", place),
         "redo": store.can("redo", place),
         "slices": list(studio.folder.files.slices(place.image)),
@@ -41,7 +42,7 @@ def label(studio: Studio, place: At) -> dict[str, Any]:
 @router.post("/api/label/edit")
 def change(studio: Studio, place: At, revision: Revision, edit: Annotated[Edit, Body()]) -> dict[str, Any]:
     if isinstance(edit, PixelEdit):
-        studio.store.paint(place, revision, edit.apply)
+        studio.store.paint(place, revision, edit.apply, confirms=isinstance(edit, Fill))
     else:
         kind = "boxes" if isinstance(edit, Boxes) else "classes"
         studio.store.mark(place, revision, kind, edit.marks(studio.images.grid(place)))
@@ -59,7 +60,7 @@ def step(
 @router.post("/api/label/preview")
 def accept_preview(studio: Studio, place: At, revision: Revision) -> dict[str, Any]:
     proposed = studio.preview.whole(_head(studio), place)
-    studio.store.paint(place, revision, lambda plane: fill_unlabelled(plane, proposed))
+    studio.store.paint(place, revision, lambda plane: fill_unlabelled(plane, proposed), guesses=True)
     return label(studio, place)
 
 

@@ -1,6 +1,7 @@
 """Looking through results, signing them off, and taking them as labels."""
 
 import tempfile
+from collections.abc import Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,11 +9,14 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Response
 
+from flawlens.datasets.catalogue import fold
 from flawlens.datasets.from_studio import number_table
+from flawlens.datasets.source import SOUND_NAMES
 from flawlens.datasets.studio_files import Marks
 from flawlens.errors import UsageError
 from flawlens.report.page import REPORT_FILE, write_page
 from flawlens.report.pictures import css_colour
+from flawlens.report.records import Record
 from flawlens.server.studio.edits import Boxes, fill_unlabelled
 from flawlens.server.studio.labelling_routes import Revision, label
 from flawlens.server.studio.results import Results
@@ -99,18 +103,34 @@ def take_as_label(
         kept = (row for row in shown.findings(place.image) if row["review"] != "no flaw")
         store.require(place, revision, "boxes")
         boxes = Boxes(tool="boxes", boxes=[(number_of(row["class"]), *CORNERS(row)) for row in kept])
-        store.mark(place, revision, "boxes", boxes.marks(studio.images.grid(place)))
+        store.mark(place, revision, "boxes", Marks(boxes=boxes.marks(studio.images.grid(place)).boxes, guessed=True))
     elif shown.about["task"] == "segment":
         store.require(place, revision, "masks")
         numbers = number_table([0, *map(number_of, shown.about["classes"][1:])])
         judged, rest = numbers[shown.judged(place)], numbers[shown.mask(place)]
-        store.paint(
-            place, revision, lambda plane: fill_unlabelled(judged, fill_unlabelled(plane, rest) if whole else plane)
-        )
+
+        def corrected(plane: np.ndarray) -> np.ndarray:
+            return fill_unlabelled(judged, fill_unlabelled(plane, rest) if whole else plane)
+
+        store.paint(place, revision, corrected, guesses=whole)
     else:
         store.require(place, revision, "classes")
-        store.mark(place, revision, "classes", Marks(image_class=number_of(entry["class"])))
+        classes = studio.folder.labels.classes if shown.about["task"] == "anomaly" else shown.about["classes"]
+        store.mark(place, revision, "classes", Marks(image_class=number_of(signed_class(entry, classes))))
     return label(studio, place)
+
+
+def signed_class(entry: Record, classes: Sequence[str]) -> str:
+    """The model's class for an image, or else the only one of `classes` that agrees with the sign-off."""
+    good, found = [name for name in classes if fold(name) in SOUND_NAMES], entry["class"]
+    is_overruled = {entry["verdict"], entry["review"]} == {"accept", "reject"}
+    if not good and not is_overruled:
+        return found
+    is_good = entry["review"] == "accept" if entry["review"] else fold(found) in SOUND_NAMES
+    fitting = good if is_good or not good else [name for name in classes[1:] if name not in good]
+    if found not in fitting and len(fitting) != 1:
+        raise UsageError("The result and its sign-off leave the class of this image open. Choose it under Label.")
+    return found if found in fitting else fitting[0]
 
 
 @router.get("/download/report.html")

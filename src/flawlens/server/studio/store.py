@@ -14,7 +14,7 @@ from fastapi import HTTPException
 from PIL import Image, PngImagePlugin
 
 from flawlens.datasets.dataset import UNLABELLED, Sample
-from flawlens.datasets.studio_files import Marks, read_plane
+from flawlens.datasets.studio_files import GUESSED_KEY, STATE_KEY, Marks, read_plane, texts_of
 from flawlens.errors import UsageError
 from flawlens.formats.masks import palette
 from flawlens.outputs import write_atomically
@@ -22,7 +22,6 @@ from flawlens.server.studio.images import Images, Place
 from flawlens.server.studio.project import Folder
 
 UNDO_STEPS = 100
-STATE_KEY = "flawlens:state"
 State = Literal["none", "partial", "complete", "sound", "own"]
 
 
@@ -37,7 +36,11 @@ class LabelStore:
         self._steps: dict[tuple[Path, str], deque[bytes | None]] = defaultdict(lambda: deque(maxlen=UNDO_STEPS))
 
     def revision(self, place: Place) -> str:
-        return hashlib.sha256(self._folder.kind.encode() + (self._stored(place) or b"")).hexdigest()[:16]
+        """The path is part of it, since a tab may outlive its studio and find another folder's on the port."""
+        return hashlib.sha256(bytes(self._path(place)) + (self._stored(place) or b"")).hexdigest()[:16]
+
+    def is_guessed(self, place: Place) -> bool:
+        return self._folder.files.is_guessed(self._folder.kind, place.image, place.z)
 
     def plane(self, place: Place) -> np.ndarray:
         with self._lock:
@@ -57,11 +60,7 @@ class LabelStore:
             return "own" if name in labels.inherited else "none"
         if self._folder.kind != "masks":
             return state_of(labels.marks(name))
-        try:
-            with PngImagePlugin.PngImageFile(path) as picture:
-                return picture.info.get(STATE_KEY, "partial")
-        except (OSError, SyntaxError):  # A volume has a file per slice; a damaged file is reported when it is opened.
-            return "partial"
+        return texts_of(path).get(STATE_KEY, "partial")  # A volume has no such file, but one per slice.
 
     def painted(self) -> list[Place]:
         """Where there are masks: the studio's from the latest back, then the folder's own."""
@@ -70,14 +69,25 @@ class LabelStore:
         latest = [Place(name, z) for (name, z), _ in masks if name in self._images.known]
         return list(dict.fromkeys([*latest, *map(Place, self._folder.labels.inherited)]))
 
-    def paint(self, place: Place, revision: str, change: Callable[[np.ndarray], np.ndarray]) -> None:
+    def paint(
+        self,
+        place: Place,
+        revision: str,
+        change: Callable[[np.ndarray], np.ndarray],
+        *,
+        guesses: bool = False,
+        confirms: bool = False,
+    ) -> None:
+        """A change that `guesses` the unlabelled pixels leaves the label unchecked, until one `confirms` it."""
         with self._lock:
             self.require(place, revision, "masks")
-            plane = change(self.plane(place).copy())
+            before, was_guessed = self.plane(place), self.is_guessed(place)
+            plane = change(before.copy())
+            is_guessed = not confirms and (was_guessed or (guesses and before.max() == UNLABELLED))
             self._require_classes(int((plane + np.uint8(1)).max()) - 1)
-            if not np.array_equal(plane, self.plane(place)):
+            if is_guessed != was_guessed or not np.array_equal(plane, before):
                 is_void = plane.min() == UNLABELLED and place.image not in self._folder.labels.inherited
-                self._save(place, None if is_void else _encoded(plane))
+                self._save(place, None if is_void else _encoded(plane, is_guessed))
                 self._just_saved = {(place, self.revision(place)): plane}  # A large one is slow to read back.
 
     def mark(self, place: Place, revision: str, kind: str, marks: Marks) -> None:
@@ -140,10 +150,12 @@ def state_of(label: np.ndarray | Marks) -> State:
     return "complete" if label.any() else "sound"
 
 
-def _encoded(plane: np.ndarray) -> bytes:
+def _encoded(plane: np.ndarray, is_guessed: bool) -> bytes:
     picture, text, file = Image.fromarray(plane), PngImagePlugin.PngInfo(), io.BytesIO()
     picture.putpalette(palette(256).tobytes())
     text.add_text(STATE_KEY, state_of(plane))
+    if is_guessed:
+        text.add_text(GUESSED_KEY, "yes")
     picture.save(file, "PNG", pnginfo=text, transparency=UNLABELLED, compress_level=1)
     return file.getvalue()
 

@@ -32,7 +32,8 @@ def folder(studio: Studio) -> dict[str, Any]:
 
 def listed(studio: Session, name: str) -> dict[str, Any]:
     image_class = studio.folder.labels.marks(name).image_class if studio.folder.kind == "classes" else None
-    return {"name": name, "state": studio.store.state(name), "image_class": image_class}
+    state, guessed = studio.store.state(name), studio.store.is_guessed(Place(name))
+    return {"name": name, "state": state, "guessed": guessed, "image_class": image_class}
 
 
 @router.post("/api/kind")

@@ -22,7 +22,8 @@ function keyOf(event) {
 addEventListener("keydown", (event) => {
   const key = keyOf(event);
   const isTyping = event.target.matches("input:not([type=range], [type=checkbox]), select");
-  if (isTyping || $("dialog[open]") || (event.target.matches("[type=range]") && key in NAMES)) return;
+  if (document.body.inert || isTyping || $("dialog[open]") || (event.target.matches("[type=range]") && key in NAMES)) return;
+  if (event.altKey && /^\w+$/.test(key)) return; // The browser's own, such as Alt+S for a menu.
   const control = controls.find((each) => each.dataset.key === key && each.checkVisibility());
   if (control) {
     event.preventDefault();

@@ -65,14 +65,14 @@ watch(["folder", "label", "classNumber", "tool"], () => {
   $("#undo").disabled = !label?.undo;
   $("#redo").disabled = !label?.redo;
   $("#mark-sound").disabled = !label || label.state === "sound";
-  $("#mark-complete").disabled = label?.state !== "partial";
+  $("#mark-complete").disabled = !label?.guessed && label?.state !== "partial";
   $("#clear-label").disabled = !label || label.state === "none";
 });
 
 const CLEAR = { masks: () => edit("clear"), boxes: () => editBoxes(() => null), classes: () => edit("class", { class_number: null }) };
 $("#clear-label").onclick = () => CLEAR[state.folder.kind]();
 $("#mark-sound").onclick = () => (state.folder.kind === "masks" ? edit("sound") : editBoxes(() => []));
-$("#mark-complete").onclick = () => edit("complete");
+$("#mark-complete").onclick = () => (state.folder.kind === "masks" ? edit("complete") : editBoxes((boxes) => boxes));
 $("#add-class").onclick = () => nameClass();
 for (const direction of ["undo", "redo"]) $(`#${direction}`).onclick = () => change("step", () => ({ direction }));
 for (const button of $$("[data-kind]")) {

@@ -9,6 +9,7 @@ const VERDICTS = { error: "Error", review: "To review", reject: "Reject", measur
 const rows = new Map();
 
 export function labelBadge(label) {
+  if (label.guessed) return badge("review", "Unchecked");
   const name = state.folder.classes[label.image_class]?.name;
   return name ? badge("own", name) : badge(label.state, STATES[label.state]);
 }
@@ -24,7 +25,9 @@ const resultOf = (image) => state.results?.images[image.name];
 const isOpen = (image) => (state.view === "review" ? !resultOf(image)?.review : image.state === "none");
 
 function newRow(name) {
-  const picture = element("img", { loading: "lazy", alt: "", src: address("thumbnail", { image: name }) });
+  // The browser keeps thumbnails by their address, and the next folder may have the same names.
+  const src = address("thumbnail", { image: name, folder: state.folder.path });
+  const picture = element("img", { loading: "lazy", alt: "", src });
   picture.onerror = () => (picture.style.visibility = "hidden");
   const row = element("button", { className: "image", title: name, onclick: () => openImage(name) });
   row.append(picture, element("b", {}, name.split("/").at(-1)), element("span"));

@@ -8,6 +8,7 @@ export let wanted = null;
 
 export async function loadFolder() {
   const folder = await get("folder");
+  if (state.folder && folder.path !== state.folder.path) return location.reload(); // Another studio has the port now.
   update({ folder, classNumber: Math.min(state.classNumber, folder.classes.length - 1) });
 }
 
@@ -32,6 +33,7 @@ export async function restore() {
   const { images } = state.folder;
   const { name } = images.find((image) => image.name === kept.get("image")) ?? images[0];
   update({ view: ["train", "review"].find((view) => view === kept.get("view")) ?? "label" });
+  document.body.inert = false;
   await openImage(name, kept.has("z") ? Number(kept.get("z")) : null);
 }
 

@@ -73,7 +73,7 @@ async function send(whole) {
   if (!(await change("result", () => ({ whole }), query))) return;
   await loadFolder();
   update({ view: "label" });
-  toast("It is now in this image's label. Correct it here, then train again.");
+  toast(`It is now in this image's label. Correct it here${state.label?.guessed ? ", mark it as complete" : ""}, then train again.`);
 }
 
 watch(["result"], () => {

@@ -27,8 +27,7 @@ const Canvases = L.GridLayer.extend({
   },
   async draw(tile) {
     const query = (tile.asked = this.query);
-    const response = await request(`tiles/${this.options.path}`, { ...query, ...tile.query });
-    const picture = await createImageBitmap(await response.blob());
+    const picture = await createImageBitmap(await request(`tiles/${this.options.path}`, { ...query, ...tile.query }));
     if (tile.asked !== query) return;
     tile.getContext("2d").reset();
     tile.getContext("2d").drawImage(picture, 0, 0);
