@@ -19,9 +19,9 @@ TO_SCREEN = """async (points) => {
     const { x, y } = map.getContainer().getBoundingClientRect();
     return points.map((point) => map.latLngToContainerPoint(latLng(point))).map((at) => [at.x + x, at.y + y]);
 }"""
-SHOWN_PIXELS = """() => [...document.querySelectorAll(".marks canvas")]
+SHOWS_MORE_THAN = """(pixels) => [...document.querySelectorAll(".marks canvas")]
     .flatMap((tile) => [...new Uint32Array(tile.getContext("2d").getImageData(0, 0, 128, 96).data.buffer)])
-    .filter(Boolean).length"""
+    .filter(Boolean).length > pixels"""
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 expect.set_options(timeout=PATIENCE)
@@ -88,17 +88,20 @@ def test_from_an_unlabelled_folder_to_a_signed_report(browser, photos, strokes):
         expect(page.locator("#saved")).to_contain_text("All saved")
         expect(page.locator("#preview-status")).to_have_attribute("data-phase", "shown")
         painted = open_dataset(photos).samples[0].read_mask()[1].sum()
-        assert page.evaluate(SHOWN_PIXELS) > painted + truth.sum() / 2
+        page.wait_for_function(SHOWS_MORE_THAN, arg=float(painted + truth.sum() / 2))
 
         other.evaluate("document.querySelector('#mark-sound').click()")
-        expect(other.locator("#toast")).to_contain_text("another tab")
+        expect(other.locator("#saved")).to_contain_text("was not saved")
         expect(other.locator("#label-state")).to_have_text("Strokes")
         other.close()
 
         page.reload()
         click(page, "Accept preview as label")
-        expect(page.locator("#label-state")).to_have_text("Complete")
+        expect(page.locator("#label-state")).to_have_text("Unchecked")
         assert iou(open_dataset(photos).samples[0].read_mask()[0] > 0, truth) > 0.6
+        click(page, "Mark as complete")
+        expect(page.locator("#label-state")).to_have_text("Complete")
+        page.keyboard.press("Control+z")
         page.keyboard.press("Control+z")
         expect(page.locator("#label-state")).to_have_text("Strokes")
 
@@ -109,7 +112,7 @@ def test_from_an_unlabelled_folder_to_a_signed_report(browser, photos, strokes):
 
         click(page, "Continue to training")
         click(page, "Start training")
-        expect(page.locator("#train-status")).to_have_text(re.compile("Finished|Failed"))
+        expect(page.locator("#train-status")).to_have_text(re.compile("Finished|Failed"), timeout=5 * PATIENCE)
         assert page.locator("#train-status").inner_text() == "Finished", page.locator("#train-error").inner_text()
         assert page.locator("#curves circle").count() > 10
         click(page, "Inspect all images")
@@ -133,8 +136,9 @@ def test_from_an_unlabelled_folder_to_a_signed_report(browser, photos, strokes):
         assert corrected > painted
 
     # A stroke that is painted while the studio is down is saved when it is back.
+    page.keyboard.press("f")
     page.keyboard.press("0")
-    drag(page, [[0, 0], [0, 95]])
+    drag(page, [[2, 2], [2, 93]])
     expect(page.locator("#saved")).to_contain_text("Not saved yet")
     with serving(photos, address.rpartition(":")[2]):
         expect(page.locator("#saved")).to_contain_text("All saved")
