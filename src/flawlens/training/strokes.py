@@ -52,7 +52,7 @@ def caveats(dataset: Dataset, examples: Sequence[Example], folds: Sequence[Fold]
 
 def _is_sparse(examples: Sequence[Example]) -> bool:
     labelled = sum(each.mask.size if each.valid is None else np.count_nonzero(each.valid) for each in examples)
-    return labelled < SPARSE_SHARE * sum(each.mask.size for each in examples)
+    return bool(labelled < SPARSE_SHARE * sum(each.mask.size for each in examples))
 
 
 class StrokeFiller:

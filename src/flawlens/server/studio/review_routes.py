@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Sequence
-from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,7 +23,6 @@ from flawlens.server.studio.session import At, Studio
 from flawlens.server.studio.tiles import Tile, marks_tile
 
 MOST_FINDINGS = 2000
-CORNERS = itemgetter("x_min", "y_min", "x_max", "y_max")
 
 router = APIRouter()
 
@@ -102,7 +100,7 @@ def take_as_label(
     if shown.about["task"] == "detect":
         kept = (row for row in shown.findings(place.image) if row["review"] != "no flaw")
         store.require(place, revision, "boxes")
-        boxes = Boxes(tool="boxes", boxes=[(number_of(row["class"]), *CORNERS(row)) for row in kept])
+        boxes = Boxes(tool="boxes", boxes=[(number_of(row["class"]), *_corners(row)) for row in kept])
         store.mark(place, revision, "boxes", Marks(boxes=boxes.marks(studio.images.grid(place)).boxes, guessed=True))
     elif shown.about["task"] == "segment":
         store.require(place, revision, "masks")
@@ -118,6 +116,10 @@ def take_as_label(
         classes = studio.folder.labels.classes if shown.about["task"] == "anomaly" else shown.about["classes"]
         store.mark(place, revision, "classes", Marks(image_class=number_of(signed_class(entry, classes))))
     return label(studio, place)
+
+
+def _corners(row: Record) -> tuple[float, float, float, float]:
+    return row["x_min"], row["y_min"], row["x_max"], row["y_max"]
 
 
 def signed_class(entry: Record, classes: Sequence[str]) -> str:
