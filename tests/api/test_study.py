@@ -8,7 +8,7 @@ from specimens import QUICK, write_spotted
 from flawlens.api import study_runs
 from flawlens.api.study import study
 from flawlens.errors import UsageError
-from flawlens.training.plan import user_settings
+from flawlens.training.overrides import user_settings
 
 
 @pytest.fixture(scope="module")

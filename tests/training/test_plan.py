@@ -3,7 +3,8 @@ import pytest
 
 from flawlens.errors import UsageError
 from flawlens.training.calibration import HeldOut, choose_thresholds
-from flawlens.training.plan import Plan, as_toml, user_settings
+from flawlens.training.overrides import user_settings
+from flawlens.training.plan import Plan, as_toml
 
 
 def test_options_win_over_the_config_and_that_over_the_preset():

@@ -14,6 +14,7 @@ from flawlens.api.judging import GivenRules, Judge
 from flawlens.api.seen_parts import parts_trained_on
 from flawlens.console import say
 from flawlens.datasets import Dataset, Sample, open_dataset
+from flawlens.datasets.from_studio import without_guesses
 from flawlens.datasets.problems import counted, some
 from flawlens.errors import ImageError, UsageError
 from flawlens.evaluation.agreement import summarise_verdicts
@@ -90,7 +91,7 @@ def labelled_for(model: Model, opener: Callable[..., Dataset], labels: str | Non
     task, legend = model.card.task, model.card.legend or None
     if task in tasks.IMAGE_TASKS:
         return tasks.module("datasets", task).for_scoring(opener, model.classes, legend)
-    dataset = opener(legend=legend)
+    dataset = without_guesses(opener(legend=legend))
     if dataset.kind != "masks" and not (task == "detect" and dataset.kind == "boxes"):
         wanted = "boxes, masks or polygons" if task == "detect" else "masks or polygons"
         raise UsageError(f"{source} has no {wanted} to score this model against. Give a folder that has.")

@@ -15,7 +15,8 @@ from flawlens.report.page import REPORT_FILE
 from flawlens.report.study import METRIC_NAMES
 from flawlens.training import grid as grids
 from flawlens.training.launch import process_count
-from flawlens.training.plan import merged, user_settings
+from flawlens.training.overrides import user_settings
+from flawlens.training.plan import merged
 
 MINUTES = 2.0
 MOST_REPEATS = 20

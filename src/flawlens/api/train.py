@@ -16,7 +16,8 @@ from flawlens.outputs import new_folder, require_vacant
 from flawlens.report.training import write_training_page
 from flawlens.tasks import IMAGE_TASKS
 from flawlens.training.launch import leads, process_count
-from flawlens.training.plan import Plan, as_toml, user_settings
+from flawlens.training.overrides import user_settings
+from flawlens.training.plan import Plan, as_toml
 
 if TYPE_CHECKING:
     from flawlens.training.planning import Job

@@ -87,7 +87,7 @@ class Ledger:
             "SELECT 1 FROM findings WHERE number=? AND finding=?", number, finding
         ):
             raise UsageError(f"Entry {number} of {self.path} has no finding {finding}.")
-        overrules = verdict == "no flaw" or (own in choices and verdict != own)
+        overrules = verdict == "no flaw" or (own in choices and verdict != own) or (own, verdict) == ("error", "accept")
         if overrules and not comment.strip():
             raise UsageError("Overruling the model needs a comment that says why.")
         row = (number, finding, _now(), reviewer.strip(), verdict, overrules, comment.strip())

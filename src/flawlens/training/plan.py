@@ -1,15 +1,13 @@
-"""Every setting of a training run, and how a user overrides them."""
+"""Every setting of a training run, and when it has an effect."""
 
 import json
 from collections.abc import Callable, Mapping
 from itertools import chain, pairwise
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from flawlens.errors import UsageError
-from flawlens.settings import check, read_toml
 from flawlens.tasks import TaskName
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -181,39 +179,6 @@ ARCHITECTURE = (
 )
 """The settings that shape the network, and so must stay as they are in fine-tuning."""
 
-CASTINGS_PAPER: Settings = {
-    "task": "detect",
-    "method": "retinanet",
-    "anchors": {"size": 16, "ratios": (0.5, 0.75, 1, 1.25, 1.5), "scales": 5},
-    "crop": 640,
-    "batch_size": 2,
-    "optimizer": "adam",
-    "balance": False,
-    "transplant": 0,
-    "validation_share": 0.25,
-    "final_share": 0,
-    "augmentation": dict.fromkeys(Augmentation.model_fields.keys() - {"flip_x"}, 0),
-}
-
-PRESETS: dict[str, Settings] = {
-    "glass-paper": {
-        "crop": 192,
-        "batch_size": 8,
-        "optimizer": "adam",
-        "learning_rate": 1e-3,
-        "encoder_rate": 1,
-        "weight_decay": 0,
-        "schedule": "constant",
-        "warmup": 0,
-        "dice_weight": 0,
-        "patience": 5,
-        "threshold": 0.2,
-        "augmentation": dict.fromkeys(Augmentation.model_fields.keys() - {"zoom", "shear", "elastic"}, 0),
-    },
-    "castings-paper-640": CASTINGS_PAPER | {"input_size": 640},
-    "castings-paper-1024": CASTINGS_PAPER | {"input_size": 1024},
-}
-
 
 def merged(*layers: Mapping[str, Any]) -> Settings:
     """Later layers win, key by key, also inside tables."""
@@ -223,26 +188,6 @@ def merged(*layers: Mapping[str, Any]) -> Settings:
             both_tables = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
             result[key] = merged(result[key], value) if both_tables else value
     return result
-
-
-def user_settings(preset: str | None, config: str | Path | Mapping[str, Any] | None, options: Settings) -> Settings:
-    """What the user chose, checked: options win over the config, and that over the preset."""
-    if preset is not None and preset not in PRESETS:
-        raise UsageError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
-    given = {key: value for key, value in options.items() if value is not None}
-    check(Plan, given, "The options")
-    if isinstance(config, str | Path):
-        source, config = str(config), read_toml(Path(config))
-    else:
-        source = "The config"
-    check(Plan, config or {}, source)
-    settings = merged(PRESETS[preset] if preset else {}, config or {}, given)
-    plan = Plan.model_validate(settings)
-    if plan.ensemble and plan.folds == 1:
-        raise UsageError("An ensemble is made of cross-validation folds. Add `--folds 4`, or drop `--ensemble`.")
-    if plan.nesterov and (plan.optimizer != "sgd" or plan.momentum == 0):
-        raise UsageError(f'{source}: nesterov needs optimizer = "sgd" and a momentum above 0.')
-    return plan.model_dump(exclude_unset=True)
 
 
 def require_effect(plan: Plan, settings: Settings) -> None:

@@ -15,7 +15,7 @@ from flawlens.console import say
 from flawlens.server.base import create_app, run
 from flawlens.server.studio import job_routes, labelling_routes, review_routes, viewing_routes
 from flawlens.server.studio.session import Options, open_session
-from flawlens.training.plan import user_settings
+from flawlens.training.overrides import user_settings
 
 PORT = 8701
 LARGEST_REQUEST = 8 * 10**6
