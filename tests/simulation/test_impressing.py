@@ -10,7 +10,7 @@ from flawlens.simulation.concrete import Mix, concrete
 from flawlens.simulation.cracks import crack
 from flawlens.simulation.ct import Settings, cracked
 from flawlens.simulation.impressing import impress
-from flawlens.simulation.stones import packed_stones
+from flawlens.simulation.stones import bleeding, packed_stones
 from flawlens.simulation.widening import Crack
 
 seeded = np.random.default_rng
@@ -148,3 +148,11 @@ def test_packed_concrete_keeps_its_median_at_one():
     mix = Mix(packed=1, border=0, grain=(30, 30))
     medians = [np.median(concrete(np.random.default_rng(seed), (32, 64, 64), mix).pixels) for seed in range(4)]
     assert medians == pytest.approx([1] * 4, abs=0.12)
+
+
+def test_bleeding_lies_on_one_side_of_a_stone():
+    y, x = np.indices((160, 160)) - 80
+    stone = np.hypot(y, x) < 30
+    porous = bleeding(np.random.default_rng(0), stone) * ~stone
+    assert porous.max() > 0.9
+    assert not (porous > 0.01)[porous[::-1, ::-1] > 0.01].any()

@@ -8,9 +8,10 @@ from scipy.spatial.transform import Rotation
 from flawlens.simulation.drawing import as_volume, in_space, paint_grains
 from flawlens.simulation.fields import directions, log_uniform
 from flawlens.simulation.points import poisson
-from flawlens.simulation.stones import packed_stones
+from flawlens.simulation.stones import bleeding, packed_stones
 
 FACES, FORMS = 10, 200
+BLEEDING_SHARE = 0.6
 MOST_OF_A_SIZE = 100_000
 """Bounds the time that a large volume takes, in which the finest sand and pores are then sparser."""
 
@@ -35,6 +36,8 @@ class Batch:
         depth, shade = packed_stones(rng, paste.shape, self.sizes, max(0.7 * largest, 12))
         # Sand cannot pack against a wall, which leaves a dark seam of paste around each stone.
         self.grey -= (self.grey - paste) * np.clip(1.2 + depth / rng.uniform(0.5, 6), 0, 1)
+        if rng.random() < BLEEDING_SHARE:
+            self.grey *= 1 - rng.uniform(0.15, 0.5) * bleeding(rng, depth > 0)
         stones = 1 + lift * (1 + rng.uniform(0.1, 0.4) * shade) + rng.uniform(0, 0.8) * (paste - 1)
         self.grey += (stones - self.grey) * np.clip(depth + 0.5, 0, 1)
         self.taken[:] = depth > 0

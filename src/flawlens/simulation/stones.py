@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import cKDTree
 
+from flawlens.filters.gaussian import gaussian_taps
 from flawlens.filters.resampling import enlarged
-from flawlens.simulation.fields import directions, log_uniform, waves
+from flawlens.simulation.fields import directions, filtered, log_uniform, waves
 
 STEP = 2
 NEIGHBOURS = 4
@@ -40,3 +41,12 @@ def packed_stones(
     fields = (depth.clip(-10), rng.standard_normal(len(seeds))[own])
     depth, shade = (enlarged(field.reshape(coarse), (STEP,) * axes, whole) for field in fields)
     return depth, shade
+
+
+def bleeding(rng: np.random.Generator, stones: np.ndarray) -> np.ndarray:
+    """Where water that rose under the stones left the mortar porous: 1 at their faces, and fading away from them."""
+    reach = log_uniform(rng, 3, 12)
+    blurred = filtered(stones.astype(np.float32), [gaussian_taps(reach)] * stones.ndim)
+    up = directions(rng, 1, stones.ndim)[0].astype(np.float32)
+    slope = sum(part * gradient for part, gradient in zip(up, np.gradient(blurred), strict=True))
+    return np.clip(4 * reach * slope, 0, 1)
