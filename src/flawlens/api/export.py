@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from flawlens import formats
-from flawlens.api.export_data import Opened, divided, open_for
+from flawlens.api.export_data import Opened, divided, open_for, require_unseen
 from flawlens.api.export_steps import fine_tuned, quantised
 from flawlens.api.export_trial import Trial
 from flawlens.api.judging import GivenRules
@@ -61,7 +61,7 @@ def export(
 
     def opened(given: Data, listed: str | Path | None) -> Opened:
         opener = partial(open_dataset, given, listing=listed, read=partial(formats.read, spacing=spacing))
-        return open_for(original, opener, labels, str(given) if isinstance(given, str | Path) else "the arrays")
+        return open_for(original, opener, labels, str(given) if isinstance(given, str | Path) else "the data")
 
     learning = opened(data, listing)
     if tunes and not learning.is_labelled:
@@ -69,6 +69,8 @@ def export(
     calibrates = int8 and original.card.task != "classify"
     if validation is not None:
         checking = opened(validation, None)
+        if tunes:
+            require_unseen(checking, learning)
     elif calibrates or tunes:
         learning, checking = divided(learning, for_training=tunes)
     else:

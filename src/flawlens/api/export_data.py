@@ -14,6 +14,7 @@ from flawlens.datasets.anomaly import Known
 from flawlens.datasets.dataset import Truth
 from flawlens.datasets.duplicates import with_duplicates_grouped
 from flawlens.datasets.legend import FLAW
+from flawlens.datasets.problems import some
 from flawlens.errors import UsageError
 from flawlens.inference.model import Model
 from flawlens.inference.normalisation import standardiser
@@ -85,9 +86,18 @@ def divided(data: Opened, *, for_training: bool) -> tuple[Opened, Opened]:
         return data, data
     apart = min(max(2, math.ceil(len(samples) / CALIBRATION_IMAGES)), len(groups))
     learnt = set(groups) - set(groups[1::3]) if for_training else set(groups[::apart])
-    return data.only([s for s in samples if s.group in learnt]), data.only(
-        [s for s in samples if s.group not in learnt]
-    )
+    learning = data.only([sample for sample in samples if sample.group in learnt])
+    return learning, data.only([sample for sample in samples if sample.group not in learnt])
+
+
+def require_unseen(checking: Opened, learning: Opened) -> None:
+    """An export that was fine-tuned on the images of its check would pass it too easily."""
+    learnt = {sample.path.resolve() for sample in learning.dataset.samples if sample.path}
+    if both := [sample.name for sample in checking.dataset.samples if sample.path and sample.path.resolve() in learnt]:
+        raise UsageError(
+            f"--data and --validation share {some(both)}, and an export is not checked on what it was fine-tuned on. "
+            "Give other images with --validation, or leave it out."
+        )
 
 
 def for_calibration(data: Opened) -> list[Sample]:

@@ -95,7 +95,7 @@ def choose_runtime(graph: bytes, image: np.ndarray, expected: np.ndarray) -> tup
             predictor = start(graph)
             difference = deviation(predictor(image), expected)
         except Exception as error:  # Neither runtime has a base class for its errors.
-            reasons.append(f"{name}: {str(error).strip().splitlines()[-1]}")
+            reasons.append(f"{name}: {(str(error).strip() or repr(error)).splitlines()[-1]}")
             continue
         if difference <= TOLERANCE:
             return name, predictor
