@@ -128,7 +128,8 @@ def unseen(options):
         shutil.copytree(folder / "images", images, dirs_exist_ok=True)
     known = {"models": SEEN, "material": MICROSCOPE["material"], "energy": MICROSCOPE["energy"]}
     simulation = known | {"diameter": [10, 24], "renderer": "monte-carlo", "electrons": 12}
-    model = trained(options, "unseen", images, ("--minutes", 4), {"simulated_count": 120, "simulation": simulation})
+    settings = {"axes": 3, "simulated_count": 120, "simulation": simulation}
+    model = trained(options, "unseen", images, ("--minutes", 4), settings)
     methods = [load(name) for name in (model, "otsu", "morphological")]
     for kind in UNSEEN:
         rows = []

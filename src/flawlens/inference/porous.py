@@ -14,21 +14,31 @@ from flawlens.measure.pores import BYTES_PER_VOXEL, MOST_VOXELS, PoreMeasures, m
 from flawlens.scan import Pixels, Scan
 
 PORE = 0
+APART = (
+    "The sections seem too far apart for any pore measure but the porosity. For the measures of each, inspect them as "
+    "a folder of images. If they are close, give their thickness with --spacing."
+)
 
 
 def inspect_porous(
     model: Model, scan: Scan, threshold: float | None, engine: Engine, *, align: bool
 ) -> tuple[Scan, Inspection]:
     """Also gives the scan that the mask belongs to."""
-    drift = None
-    if align and model.card.geometry.axes == 3 and stacks.can_align(scan):
+    drift, apart = None, stacks.lie_apart(scan)
+    if align and not apart and stacks.can_align(scan):
         scan, drift = stacks.aligned(scan, engine.ticker)
     found = model.inspect(scan, threshold=threshold, engine=engine)
     assert found.mask is not None
     box = (*(slice(0, depth) for depth in scan.grid[:-2]), *stacks.specimen_of(scan))
-    pores = measure_pores(pore_space(found.mask, box, PORE), spacing=scan.spacing, memory=engine.largest_block)
+    memory = 0 if apart else engine.largest_block
+    pores = measure_pores(pore_space(found.mask, box, PORE), spacing=scan.spacing, memory=memory)
+    if apart:
+        porosity = {"porosity_percent": pores.totals["porosity_percent"]}
+        pores = replace(pores, totals=dict.fromkeys(pores.totals, np.nan) | porosity)
     doubts = (*(stacks.doubts_about(drift) if drift else ()), *found.doubts)
-    scan = replace(scan, notes=(*scan.notes, *left_out(pores, engine.largest_block)))
+    if apart and model.card.geometry.axes == 3:
+        doubts = (*doubts, "the sections lie far apart, and the model is for close ones")
+    scan = replace(scan, notes=(*scan.notes, *([APART] if apart else left_out(pores, memory))))
     return scan, replace(found, doubts=doubts, pores=pores, drift=drift)
 
 

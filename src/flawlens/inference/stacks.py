@@ -1,4 +1,4 @@
-"""Align the sections of a stack: each is moved by whole pixels, and all are cut to what they share."""
+"""How the sections of a stack follow each other. Aligning moves each by whole pixels, and keeps what all share."""
 
 from dataclasses import replace
 
@@ -8,11 +8,13 @@ from flawlens.blocks import Window, window_shape
 from flawlens.console import Ticker
 from flawlens.errors import ImageError
 from flawlens.formats.lazy import derived
-from flawlens.measure.drift import SMALLEST_SIDE, Drift, estimate_drift
+from flawlens.measure.drift import LEAST_MATCH, SMALLEST_SIDE, Drift, estimate_drift, resemblance
 from flawlens.scan import Scan
 
 FEWEST_SECTIONS = 3
 LEAST_SHARED = 0.5
+CLOSE_MATCH, CLOSE_MOTION = 0.65, 4
+"""Sections of unknown thickness are close if they correlate so well, and shine-through creeps by no more pixels."""
 
 
 def specimen_of(scan: Scan) -> Window:
@@ -23,6 +25,18 @@ def specimen_of(scan: Scan) -> Window:
 def can_align(scan: Scan) -> bool:
     is_stack = len(scan.grid) == 3 and scan.grid[0] >= FEWEST_SECTIONS
     return is_stack and min(window_shape(specimen_of(scan))) >= SMALLEST_SIDE
+
+
+def lie_apart(scan: Scan) -> bool:
+    """Whether the scan is a stack whose sections are too far apart to show what lies between them."""
+    if not can_align(scan):
+        return False
+    match, motion = resemblance(scan.pixels, specimen_of(scan))
+    return match < LEAST_MATCH if scan.spacing else match < CLOSE_MATCH or motion > CLOSE_MOTION
+
+
+def section_of(scan: Scan, z: int) -> Scan:
+    return replace(scan, pixels=np.asarray(scan.pixels[z]), spacing=scan.spacing and scan.spacing[1:])
 
 
 def aligned(scan: Scan, ticker: Ticker, landmark: Window | None = None) -> tuple[Scan, Drift]:

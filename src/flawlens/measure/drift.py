@@ -12,7 +12,7 @@ from flawlens.blocks import Window, window_shape
 from flawlens.scan import Pixels
 
 SMALLEST_SIDE, LARGEST_SIDE = 64, 1024
-TILES, READ_AT_ONCE = 4, 16
+TILES, READ_AT_ONCE, SAMPLED_PAIRS = 4, 16, 7
 LEAST_MATCH, BY_CHANCE = 0.3, 45
 """Unrelated sections correlate by up to `BY_CHANCE` over their side in pixels."""
 FAVOUR, JUMP = 0.06, 1.5
@@ -64,6 +64,14 @@ def estimate_drift(
     drift = jumps + _shared(steps - jumps - steady, pulls * known[:, None, None]) + steady * is_landmark
     shifts = np.rint(np.vstack([(0, 0), drift.cumsum(0)])).astype(int)
     return Drift(shifts, steady * (not is_landmark), np.append(np.nan, matches), (np.flatnonzero(~known) + 1).tolist())
+
+
+def resemblance(pixels: Pixels, region: Window) -> tuple[float, float]:
+    """The usual correlation of a section with the next, and the steady motion between them in pixels."""
+    region = tuple(_middle(side) for side in region)
+    sampled = np.unique(np.linspace(0, pixels.shape[0] - 2, SAMPLED_PAIRS, dtype=int)).tolist()
+    steps, _, matches = zip(*(_step(*map(_detail, pixels[z : z + 2, *region])) for z in sampled), strict=True)
+    return float(np.median(matches)), float(np.hypot(*np.median(steps, 0)))
 
 
 def _middle(side: slice) -> slice:

@@ -109,6 +109,11 @@ def obstacle(settings: Settings, shape: tuple[int, ...], spacing: Spacing | None
             deep = max(shape[0], 1 if settings.diameter else math.ceil(diameter) + 1)
             if reason := structures.obstacle(extreme, (deep, *shape[1:]), spacing):
                 return reason
+    return transport_obstacle(settings, shape, spacing)
+
+
+def transport_obstacle(settings: Settings, shape: tuple[int, ...], spacing: Spacing) -> str | None:
+    """Why Monte Carlo would take too long or too much memory for this stack."""
     if settings.renderer == "approximate":
         return None
     reach = max(material.range(settings.energy[1]) for material in settings.material) / (min(spacing) * 1e6)

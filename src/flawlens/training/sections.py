@@ -1,28 +1,64 @@
 """Examples for a FIB-SEM model: simulated sections that are fitted to the user's own."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from flawlens.console import progress_bar, say
 from flawlens.datasets.splits import Piece
 from flawlens.errors import UsageError
+from flawlens.inference.stacks import lie_apart, section_of, specimen_of
 from flawlens.scan import Scan, pixel_hash
 from flawlens.settings import check
 from flawlens.simulation.fibsem import THREADS, fitted_diameters, signals
-from flawlens.simulation.fibsem_settings import Range, Settings
+from flawlens.simulation.fibsem_settings import Range, Settings, transport_obstacle
 from flawlens.simulation.fields import log_uniform
 from flawlens.simulation.sem_fitting import appearance_of, creep
 from flawlens.training.examples import Example
-from flawlens.training.plan import Plan
+from flawlens.training.plan import SEGMENTERS, Plan
+from flawlens.units import elongations
 
 SHAPES = {2: (3, 256, 256), 3: (48, 64, 64)}
 """Of what one specimen gives. In 2D its sections lie half a grain apart, and each is an example."""
 MOST_FITTED = 24
 UNKNOWN_PIXEL, UNKNOWN_THICKNESS = (1e-5, 1e-4), (1, 2)
 CREEP_DOUBT, STEEPEST = 0.2, 55
+SHALLOWEST, THICKEST = 8, 6
+"""The 3D network needs so many sections, each at most so many pixels thick."""
+
+
+def in_sections_if_apart(examples: list[Example], settings: Mapping[str, Any]) -> list[Example]:
+    """Stacks of few or widely spaced sections become images, unless the settings ask for a number of axes."""
+    stacks = [each.scan for each in examples if len(each.scan.grid) == 3]
+    if settings.get("simulate") != "fibsem" or not stacks:
+        return examples
+    method = settings.get("method")
+    possible = [axes for axes in (2, 3) if settings.get("axes", axes) == axes and method in (None, *SEGMENTERS[axes])]
+    if 2 not in possible or (3 in possible and all(map(_is_close, stacks))):
+        return examples
+    return [section for each in examples for section in (_sections_of(each) if len(each.scan.grid) == 3 else [each])]
+
+
+def _is_close(stack: Scan) -> bool:
+    thickness = round(elongations(stack.spacing, 3)[0], 3)
+    return stack.grid[0] >= SHALLOWEST and thickness <= THICKEST and not lie_apart(stack)
+
+
+def _sections_of(stack: Example) -> list[Example]:
+    """Those with labels, or else a sample. They keep the stack's name and hash, by which `evaluate` knows it."""
+    depths = [z for z in range(len(stack.mask)) if stack.valid is None or stack.valid[z].any()]
+    is_labelled = any(stack.mask[z].any() for z in depths)
+    rows, sections = specimen_of(stack.scan)[0], []
+    for z in depths if is_labelled else depths[:: 1 + len(depths) // MOST_FITTED]:
+        scan = section_of(stack.scan, z)
+        scan = replace(scan, pixels=scan.pixels[rows], databar_rows=0)
+        valid = None if stack.valid is None or stack.valid[z].all() else stack.valid[z, rows]
+        sections.append(replace(stack, scan=scan, mask=stack.mask[z, rows], valid=valid))
+    return sections
 
 
 def diameters_in(examples: Sequence[Example]) -> Range:
@@ -46,11 +82,8 @@ def section_examples(examples: Sequence[Example], pieces: Sequence[Piece], plan:
     pieces = pieces[:: math.ceil(len(pieces) / MOST_FITTED)]
     appearances = [appearance_of(examples[piece.index].scan, piece.window) for piece in pieces]
     creeps = [creep(examples[piece.index].scan) for piece in pieces if plan.axes == 3]
-    if None in creeps:
-        say(
-            "The sections of a stack have little in common, so its tilt is unknown. Align it first; if its sections "
-            "lie far apart, give them as a folder of images, which trains the 2D network."
-        )
+    if None in creeps and "tilt" not in plan.simulation:
+        say("The tilt of a stack could not be told, so all tilts are simulated. Align it first, if you have not.")
     shape = (*SHAPES[plan.axes][: 3 - plan.axes], *(max(side, plan.crop) for side in SHAPES[plan.axes][-plan.axes :]))
 
     def simulate(number: int) -> list[Example]:
@@ -67,6 +100,8 @@ def section_examples(examples: Sequence[Example], pieces: Sequence[Piece], plan:
             if "tilt" not in plan.simulation:
                 drawn["tilt"] = _tilts(rows, thickness / pixel[0])
         sized = settings.model_copy(update=drawn)
+        if reason := transport_obstacle(sized, shape, (thickness, *pixel)):
+            raise UsageError(f"The config, under simulation: {reason}")
         signal, mask = signals(rng, shape, sized, (thickness, *pixel), threads=1)
         pixels = appearances[own].matched(signal, rng.uniform(*settings.matching))
         made: list[Example] = []

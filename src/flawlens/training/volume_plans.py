@@ -1,8 +1,11 @@
 """What a plan starts from when its data are volumes, CT scans that get simulated cracks, or FIB-SEM sections."""
 
+import math
 from collections.abc import Sequence
 
 from flawlens.errors import UsageError
+from flawlens.settings import check
+from flawlens.simulation import fibsem_settings
 from flawlens.simulation.structures import MODELS
 from flawlens.training.examples import Example
 from flawlens.training.plan import Settings, merged
@@ -47,12 +50,20 @@ SIMULATED_SECTIONS: dict[int, Settings] = {
         "augmentation": dict.fromkeys(("flip_y", "transpose", "rotation", "zoom", "shear", "elastic", "blur"), 0),
     },
 }
+ENOUGH_MINUTES, FEWEST_SIMULATED = 4, 24
+"""The counts above take a quarter of so many minutes on two cores. A shorter run simulates fewer."""
+ELECTRONS_PER_APPROXIMATION = 10
 FINE_GRAIN, COARSE_GRAIN = 40, 100
 MOSTLY_PARTICLES = (*MODELS, "particles", "particles")
 
 
 def starting_settings(
-    examples: Sequence[Example], settings: Settings, *, labelled: bool, classes: Sequence[str]
+    examples: Sequence[Example],
+    settings: Settings,
+    *,
+    labelled: bool,
+    classes: Sequence[str],
+    minutes: float = math.inf,
 ) -> Settings:
     """They lie between the survey's suggestions and the user's settings."""
     by_axes = {len(example.scan.grid): example.name for example in examples}
@@ -76,13 +87,15 @@ def starting_settings(
         if method != "riesz" and settings.get("normalise", "air") == "air":
             start["levels"] = CRACK_LEVELS
     if settings.get("simulate") == "fibsem":
-        start = merged(start, _for_sections(examples, settings, axes, labelled=labelled))
+        start = merged(start, _for_sections(examples, settings, axes, minutes, labelled=labelled))
     if settings.get("simulate") == "fibsem" or tuple(classes[1:]) == ("solid",):
         start |= MILLED
     return start
 
 
-def _for_sections(examples: Sequence[Example], settings: Settings, axes: int, *, labelled: bool) -> Settings:
+def _for_sections(
+    examples: Sequence[Example], settings: Settings, axes: int, minutes: float, *, labelled: bool
+) -> Settings:
     if settings.get("task", "segment") != "segment" or settings.get("normalise") == "air":
         raise UsageError('`--simulate fibsem` segments by grey values. Leave out --task and normalise = "air".')
     if any(settings.get(key) for key in MILLED):
@@ -96,4 +109,14 @@ def _for_sections(examples: Sequence[Example], settings: Settings, axes: int, *,
         network = {"crop": 32, "batch_size": 6}
     # No threshold that suits simulated sections best is known to suit real ones better than 0.5.
     own = {"simulated_share": 0.5} if labelled else {"validation_share": 0.05, "threshold": 0.5}
+    if not settings.get("steps"):
+        own["simulated_count"] = _affordable(axes, minutes, simulation | settings.get("simulation", {}))
     return merged(SECTIONS, SIMULATED_SECTIONS[axes], network, own, {"simulation": simulation})
+
+
+def _affordable(axes: int, minutes: float, simulation: Settings) -> int:
+    """Estimated and not timed, since a resumed run and every process of torchrun must make the same examples."""
+    chosen = check(fibsem_settings.Settings, simulation, "The config, under simulation")
+    cost = 1 + chosen.electrons / ELECTRONS_PER_APPROXIMATION * (chosen.renderer == "monte-carlo")
+    share = min(minutes / ENOUGH_MINUTES / cost, 1)
+    return max(round(share * SIMULATED_SECTIONS[axes]["simulated_count"]), FEWEST_SIMULATED)
