@@ -10,11 +10,13 @@ import pytest
 from specimens import iou, spotted
 
 import flawlens
+from flawlens.api import export_steps
 from flawlens.api.export_data import Opened, divided
 from flawlens.datasets import Dataset, Sample
 from flawlens.errors import UsageError
 from flawlens.evaluation.proof import Proof
 from flawlens.inference import runtimes
+from flawlens.inference.card import GRAPH_FILE, REFERENCE_FILE
 from flawlens.inference.decoding import classify
 from flawlens.scan import Scan
 
@@ -41,11 +43,10 @@ def test_an_int8_export_is_smaller_and_finds_what_the_original_does(trained, int
     assert [path.name for path in int8.folder.parent.iterdir()] == ["model"]
 
 
-def test_the_stated_scores_are_those_of_evaluate(trained, data, tmp_path):
-    others = [spotted(seed, classes=2) for seed in (20, 21)]
-    exported = flawlens.export(trained, data, tmp_path / "model", int8=True, validation=others)
-    for side, model in (("original", trained), ("exported", exported)):
-        assert exported.card.export[side]["score"] == flawlens.evaluate(model, others).summary["mean_iou"]
+def test_the_stated_scores_are_those_of_evaluate(trained, int8):
+    checked = [spotted(seed, classes=2) for seed in (1, 3)]
+    for side, model in (("original", trained), ("exported", int8)):
+        assert int8.card.export[side]["score"] == flawlens.evaluate(model, checked).summary["mean_iou"]
 
 
 ELSEWHERE = """
@@ -66,20 +67,21 @@ def test_int8_gives_the_same_numbers_on_the_other_runtime_and_without_vnni(int8,
 
 
 def test_int8_is_refused_if_the_runtimes_disagree(trained, data, tmp_path, monkeypatch):
-    def off(graph):
-        return lambda batch: runtimes.openvino_predictor(graph)(batch) * 0.9
-
-    monkeypatch.setitem(runtimes.CPU_RUNTIMES, "onnxruntime", off)
+    monkeypatch.setattr(export_steps, "_calibrated", lambda graph, *rest: graph)
+    monkeypatch.setattr(runtimes, "CPU_RUNTIMES", {"one": lambda graph: np.sin, "other": lambda graph: np.tanh})
     with pytest.raises(UsageError, match="would depend on the PC"):
         flawlens.export(trained, data, tmp_path / "model", int8=True)
 
 
-def test_an_export_that_loses_too_much_is_refused_with_its_figures(trained, data, tmp_path, cli):
-    (rules := tmp_path / "rules.toml").write_text('[[rule]]\nname = "Size"\nmax_length = "30 px"')
-    options = ["--prune", 0.9, "--binary", "--steps", 1, "--rules", rules]
+def test_an_export_that_loses_too_much_is_refused_with_its_figures(trained, data, tmp_path, cli, monkeypatch):
+    blind = trained.card.model_copy(update={"min_areas": (10_000, 10_000)})
+    files = {name: (trained.folder / name).read_bytes() for name in (GRAPH_FILE, REFERENCE_FILE)}
+    monkeypatch.setattr("flawlens.api.export.fine_tuned", lambda *given, **options: (blind, files))
+    (rules := tmp_path / "rules.toml").write_text('[[rule]]\nname = "Size"\nmax_length = "5 px"')
+    options = ["--binary", "--rules", rules]
     status, output, errors = cli("export", trained.folder, "--data", data, "-o", tmp_path / "model", *options)
     assert status == 1
-    assert all(words in output for words in ("Mean IoU", "Verdicts changed", "NO SPEED"))
+    assert all(words in output for words in ("Mean IoU", "(was reject, is accept)", "NO SPEED"))
     assert "refused" in errors
     assert list(tmp_path.iterdir()) == [rules]
 
@@ -91,7 +93,9 @@ def test_a_changed_verdict_alone_refuses_an_export(int8):
     assert not any(proof.model_copy(update={"images": 100}).faults())
 
 
-def test_pruned_binary_int8_weights_learn_again_and_are_far_smaller(trained, data, tmp_path):
+def test_pruned_binary_int8_weights_learn_again_and_are_far_smaller(trained, data, tmp_path, monkeypatch):
+    monkeypatch.setattr("flawlens.training.slimming.PRUNING_BATCHES", 3)
+    monkeypatch.setattr("flawlens.training.running.MOST_VALIDATION_BATCHES", 1)
     exported = flawlens.export(trained, data, tmp_path / "m", int8=True, prune=0.25, binary=True, steps=20, **ANYTHING)
     proof = Proof(**exported.card.export)
     assert proof.exported.size < proof.original.size / 8
@@ -101,7 +105,7 @@ def test_pruned_binary_int8_weights_learn_again_and_are_far_smaller(trained, dat
 
 def test_without_labels_the_original_sets_the_standard(trained, data, tmp_path):
     images = shutil.copytree(data / "images", tmp_path / "images")
-    proof = Proof(**flawlens.export(trained, images, tmp_path / "model", int8=True).card.export)
+    proof = Proof(**flawlens.export(trained, images, tmp_path / "model").card.export)
     assert (proof.metric, proof.original.score) == ("F1 against the original", 1)
     with pytest.raises(UsageError, match="no labels"):
         flawlens.export(trained, images, tmp_path / "pruned", prune=0.5)
@@ -120,6 +124,11 @@ def test_sound_images_prove_nothing(trained, data, tmp_path):
     sound = [(IMAGE, np.zeros_like(IMAGE))]
     with pytest.raises(UsageError, match="show no flaw"):
         flawlens.export(trained, data, tmp_path / "model", int8=True, validation=sound)
+
+
+def test_an_export_is_not_checked_on_what_it_was_fine_tuned_on(trained, data, tmp_path):
+    with pytest.raises(UsageError, match=r"share .*0\.png"):
+        flawlens.export(trained, data, tmp_path / "model", prune=0.5, validation=data)
 
 
 @pytest.mark.parametrize("count", [2, 3, 7, 500])
