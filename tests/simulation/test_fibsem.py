@@ -129,7 +129,8 @@ def test_a_stack_is_written_with_its_spacing_and_renderer(tmp_path):
         ({"config": {"diameter": "5 apples"}}, "give one length"),
         ({"config": {"material": "cheese"}}, "choose from carbon"),
         ({"config": {"energy": 30}, "spacing": "2nm"}, "Lower the energy"),
-        ({"config": {"diameter": 30}, "shape": "500x500x500"}, "approximate"),
+        ({"config": {"diameter": 30}, "shape": "400x400x400"}, "approximate"),
+        ({"config": QUICK, "shape": "500x500x500"}, "3.5 GB"),
         ({"background": np.zeros((64, 64), np.uint8)}, "blank"),
     ],
 )

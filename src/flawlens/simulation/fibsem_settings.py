@@ -18,7 +18,7 @@ Side = Literal["above", "top", "bottom", "left", "right"]
 SIDES: dict[Side, Range] = {"above": (0, 0), "top": (-1, 0), "bottom": (1, 0), "left": (0, -1), "right": (0, 1)}
 PIXEL, USUAL_DIAMETER = 1e-5, (12.0, 40.0)
 LONGEST_RANGE = 500
-MOST_TRANSPORT_VOXELS = 64_000_000
+MOST_VOXELS = 64_000_000
 BEHIND = (24, 56)
 """Monte Carlo holds between so many voxels of the specimen behind the last section."""
 
@@ -95,6 +95,8 @@ def as_stack(shape: tuple[int, ...], spacing: Spacing | None) -> tuple[tuple[int
 def obstacle(settings: Settings, shape: tuple[int, ...], spacing: Spacing | None) -> str | None:
     """Why some draw from these settings could not be simulated."""
     shape, spacing = as_stack(shape, spacing)
+    if math.prod(shape) > MOST_VOXELS:
+        return f"A stack may have {MOST_VOXELS:,} voxels, which take about 3.5 GB. Give a smaller --shape."
     for model in settings.possible_models():
         for diameter in settings.diameters(spacing):
             extreme = Structure(
@@ -122,9 +124,9 @@ def transport_obstacle(settings: Settings, shape: tuple[int, ...], spacing: Spac
             f"At {settings.energy[1]:g} keV electrons reach {reach:.0f} pixels deep; the limit is {LONGEST_RANGE}. "
             "Lower the energy, or give a coarser --spacing."
         )
-    if (voxels := np.prod(elongations(spacing, 3) * shape + (BEHIND[1], 0, 0))) > MOST_TRANSPORT_VOXELS:
+    if (voxels := np.prod(elongations(spacing, 3) * shape + (BEHIND[1], 0, 0))) > MOST_VOXELS:
         return (
-            f"Monte Carlo would hold {voxels:,.0f} cubic voxels, over the limit of {MOST_TRANSPORT_VOXELS:,}. "
+            f"Monte Carlo would hold {voxels:,.0f} cubic voxels, over the limit of {MOST_VOXELS:,}. "
             'Give a smaller --shape, or set renderer = "approximate".'
         )
     return None
