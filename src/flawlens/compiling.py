@@ -24,5 +24,8 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 def borrowing(function: Callable[..., Any]) -> Any:
-    """As `inlined`, for a part that reads arrays and makes none. Counting references would cost more than its work."""
+    """As `inlined`, for a part that reads arrays and makes none. Counting references would cost more than its work.
+
+    Numba has no public switch for that. Should it drop `_nrt`, compiling fails by name, and `inlined` does the same.
+    """
     return numba.njit(function, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
