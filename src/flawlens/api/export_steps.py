@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -32,7 +33,7 @@ def fine_tuned(
     if not binary:  # A pruned network starts near its goal, and takes the lower rate of any fine-tuning.
         del settings["learning_rate"]
     say(f"Fine-tuning for {steps} steps on {counted(len(data.dataset.samples), 'image')}.")
-    unused = dict.fromkeys(("listing", "labels", "spacing", "weights"))
+    unused: dict[str, Any] = dict.fromkeys(("listing", "labels", "spacing", "weights"))
     with planner(data.dataset, scratch / "model", settings, from_model=model, **unused) as plan_job:
         job = plan_job(settings)
         card = model.card.model_copy(update={"data_hashes": job.card.data_hashes})
