@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -114,6 +115,37 @@ def test_inspect_aligns_and_measures_as_pores_does(cli, tmp_path, stack, monkeyp
 def test_a_stack_with_a_lost_section_is_for_review(stack):
     (image,) = flawlens.inspect("otsu", stack[:8] * (np.arange(8) != 3)[:, None, None]).images
     assert image.verdict == "review" and "z = 3, 4" in image.reason
+
+
+@pytest.fixture(scope="module")
+def for_sections(dark_model):
+    model = flawlens.load(dark_model)
+    card = model.card.model_copy(update={"classes": ("background", "solid"), "spacing_range_mm": (1e-5, 1e-5)})
+    return replace(model, card=card)
+
+
+@pytest.mark.parametrize("most_resident", [2**25, 0])
+def test_a_2d_model_takes_a_stack_section_by_section(for_sections, tmp_path, stack, monkeypatch, most_resident):
+    monkeypatch.setattr("flawlens.api.inspector.MOST_RESIDENT_PIXELS", most_resident)
+    write_image(tmp_path / "stack.tif", stack, spacing=(3e-5, 1e-5, 1e-5))
+    (image,) = flawlens.inspect(for_sections, tmp_path / "stack.tif", tmp_path / "out", report=False).images
+    aligned, mask = (np.asarray(flawlens.read(tmp_path / f"out/{name}/stack.tif")) for name in ("aligned", "masks"))
+    assert np.array_equal(mask, [for_sections.inspect(Scan(section)).mask for section in aligned])
+    assert image.verdict == "measured" and image.totals["tortuosity_z"] >= 1
+
+
+def test_a_2d_model_names_a_blank_section(for_sections, stack):
+    doubts = for_sections.inspect(Scan(stack[:4] * (np.arange(4, dtype=np.uint8) != 2)[:, None, None])).doubts
+    assert doubts[0].startswith("at z = 2, the image is blank")
+
+
+def test_sections_far_apart_give_only_the_porosity(for_sections, tmp_path):
+    sections = imaged(specimen((60, 70, 70)))[::12]
+    (image,) = flawlens.inspect(for_sections, sections, tmp_path / "out").images
+    assert image.verdict == "measured" and 0 < image.totals["porosity_percent"] < 100
+    assert image.totals["specific_surface_per_px"] is image.totals["tortuosity_x"] is None
+    assert "too far apart" in (tmp_path / "out/report.html").read_text()
+    assert flawlens.inspect("morphological", sections).images[0].verdict == "review"
 
 
 def test_a_data_bar_is_no_pore():

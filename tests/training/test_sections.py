@@ -5,17 +5,20 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
+from porous import imaged, specimen
 from scipy import ndimage
 from specimens import QUICK
 
 import flawlens
 from flawlens.api.preparing import planner
 from flawlens.errors import UsageError
+from flawlens.formats.masks import write_image
 from flawlens.training.edge_weights import edge_weights
 from flawlens.training.mask_loss import segmentation_loss
 from flawlens.training.sampling import Sampler
 
 SPHERES = {"renderer": "approximate", "models": "spheres", "fraction": 0.5, "diameter": 12}
+LIGHT = {"atomic_number": 3, "atomic_mass": 240, "density": 0.5}
 OPTIONS = dict.fromkeys(("listing", "labels", "spacing", "from_model", "weights"))
 
 
@@ -24,8 +27,8 @@ def small_specimens(monkeypatch):
     monkeypatch.setattr("flawlens.training.sections.SHAPES", {2: (3, 64, 64), 3: (32, 32, 32)})
 
 
-def planned(data, folder, **settings):
-    with planner(data, folder / "model", settings, **OPTIONS) as plan_job:
+def planned(data, folder, minutes=5, **settings):
+    with planner(data, folder / "model", settings, **OPTIONS, minutes=minutes) as plan_job:
         return plan_job(settings)
 
 
@@ -66,6 +69,34 @@ def test_real_labels_are_mixed_in_and_alone_validate(tmp_path):
     assert not any(job.examples[piece.index].origin for piece in fold.validation)
 
 
+@pytest.mark.parametrize(
+    ("every", "spacing", "wish", "axes"),
+    [
+        (1, None, {}, 3),
+        (8, None, {}, 2),
+        (1, (1e-4, 1e-5, 1e-5), {}, 2),
+        (8, None, {"axes": 3}, 3),
+        (1, None, {"method": "pyramid"}, 2),
+    ],
+)
+def test_widely_spaced_sections_train_the_2d_network(tmp_path, every, spacing, wish, axes):
+    write_image(tmp_path / "stack.tif", imaged(specimen((72, 64, 64)))[::every][:9], spacing=spacing)
+    settings = {"simulate": "fibsem", "simulated_count": 10, "simulation": SPHERES} | wish
+    assert planned(tmp_path / "stack.tif", tmp_path, **settings, **QUICK if axes == 2 else {}).plan.axes == axes
+
+
+def test_a_thin_stack_trains_on_its_labelled_sections(tmp_path):
+    solid = specimen((5, 96, 96))
+    job = planned([(imaged(solid), solid)], tmp_path, **QUICK, simulate="fibsem", steps=1, simulation=SPHERES)
+    assert np.array_equal([each.mask for each in job.examples if not each.origin], solid)
+
+
+def test_a_short_run_simulates_less(tmp_path):
+    write_image(tmp_path / "section.png", imaged(specimen((1, 96, 96)))[0])
+    job = planned(tmp_path, tmp_path, minutes=0.25, **QUICK, simulate="fibsem", simulation=SPHERES)
+    assert job.plan.simulated_count == round(510 * 0.25 / 4)
+
+
 @pytest.mark.parametrize("simulation", [{}, {"simulate": "fibsem", "simulated_count": 10, "simulation": SPHERES}])
 def test_the_milling_axis_keeps_its_direction(tmp_path, simulation):
     data = flawlens.simulate("fibsem", tmp_path / "data", count=1, shape="32x40x40", config=SPHERES)
@@ -91,6 +122,7 @@ def test_the_milling_axis_keeps_its_direction(tmp_path, simulation):
         ({"flip_z": 0.5}, "never turned"),
         ({"task": "detect"}, "segments"),
         ({"simulation": {"diameter": "1um"}}, "--spacing"),
+        ({"simulation": {"renderer": "monte-carlo", "energy": 30, "material": LIGHT}}, "pixels deep"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(tmp_path, settings, reason):

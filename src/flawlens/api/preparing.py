@@ -39,6 +39,7 @@ def planner(
     spacing: str | float | Sequence[float] | None,
     from_model: str | Path | Model | None,
     weights: str | Path | None,
+    minutes: float = math.inf,
 ) -> Iterator[Callable[[Settings], "Job"]]:
     """Read the data once, and yield what plans a job on them. `settings` decide the task of all those jobs.
 
@@ -65,7 +66,12 @@ def planner(
     with tempfile.TemporaryDirectory(prefix=".flawlens-", dir=beside, ignore_cleanup_errors=True) as scratch:
         examples = read_examples(dataset, Path(scratch), with_boxes=task == "detect")
         yield lambda own: plan_job(
-            dataset, examples, own | {"task": task}, base=base, weights=Path(weights) if weights else None
+            dataset,
+            examples,
+            own | {"task": task},
+            base=base,
+            weights=Path(weights) if weights else None,
+            minutes=minutes,
         )
 
 

@@ -82,7 +82,15 @@ def study(
 
     first = variants[0].settings
     with planner(
-        data, output, first, listing=listing, labels=labels, spacing=spacing, from_model=from_model, weights=weights
+        data,
+        output,
+        first,
+        listing=listing,
+        labels=labels,
+        spacing=spacing,
+        from_model=from_model,
+        weights=weights,
+        minutes=minutes or MINUTES,
     ) as plan_job:
         schedule = Schedule(plan_job, repeats=repeats, minutes=minutes or MINUTES, device=device)
         schedule.add(variants, by_size=learning_curve)

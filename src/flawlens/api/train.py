@@ -67,7 +67,15 @@ def train(
     check_request(minutes, settings)
     minutes = minutes or MINUTES
     reading = planner(
-        data, output, settings, listing=listing, labels=labels, spacing=spacing, from_model=from_model, weights=weights
+        data,
+        output,
+        settings,
+        listing=listing,
+        labels=labels,
+        spacing=spacing,
+        from_model=from_model,
+        weights=weights,
+        minutes=minutes,
     )
     with silenced(not leads()), reading as plan_job:
         return train_job(plan_job(settings), output, minutes=minutes, began=began, device=device)

@@ -37,7 +37,7 @@ def doubts_about(
         yield from islice(card.likeness.doubts(traits), 0 if exposure else 1)
     elif card.likeness and len(scan.grid) == 2:
         yield "the image is too small to be compared with the training images"
-    if (spacing := scan.spacing) and card.spacing_range_mm:
+    if (spacing := scan.spacing and scan.spacing[-card.geometry.axes :]) and card.spacing_range_mm:
         finest, coarsest = card.spacing_range_mm
         if min(spacing) < finest / SPACING_TOLERANCE:
             yield "the pixels are far smaller than in any training image"

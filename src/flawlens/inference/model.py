@@ -92,6 +92,10 @@ class Model:
             from flawlens.inference.baselines import predict_baseline
 
             return predict_baseline(scan, card.plan["method"], engine)
+        if card.is_porous and len(scan.grid) > card.geometry.axes and not card.normalisation.by_air:
+            from flawlens.inference.sections import predict_sections
+
+            return predict_sections(scan, self.predictor, card, engine)
         if len(scan.grid) == 3 or card.geometry.axes == 3 or card.normalisation.by_air:
             from flawlens.inference.volumes import predict_volume  # SciPy, which an image need not wait for.
 

@@ -22,6 +22,7 @@ from flawlens.training.examples import Example
 from flawlens.training.export import measure_geometry
 from flawlens.training.methods import build_network, pretrained_name, take_over
 from flawlens.training.plan import ARCHITECTURE, CELL_METHODS, Plan, Settings, merged, require_effect
+from flawlens.training.sections import in_sections_if_apart
 from flawlens.training.simulated import simulated_beside, simulated_instead
 from flawlens.training.strokes import StrokeFiller, caveats, stroke_settings
 from flawlens.training.survey import Survey, describe_survey, survey, survey_images
@@ -79,7 +80,13 @@ class Job:
 
 
 def plan_job(
-    dataset: Dataset, examples: list[Example], settings: Settings, *, base: Base | None, weights: Path | None
+    dataset: Dataset,
+    examples: list[Example],
+    settings: Settings,
+    *,
+    base: Base | None,
+    weights: Path | None,
+    minutes: float,
 ) -> Job:
     if settings.get("task") in tasks.IMAGE_TASKS:
         return _plan_image_job(dataset, examples, settings, base, weights)
@@ -87,7 +94,8 @@ def plan_job(
     known: Settings = (
         {key: base.card.plan[key] for key in ("method", "normalise") if key in base.card.plan} if base else {}
     )
-    start = starting_settings(examples, known | settings, labelled=labelled, classes=dataset.classes)
+    examples = in_sections_if_apart(examples, settings | ({"axes": base.card.geometry.axes} if base else {}))
+    start = starting_settings(examples, known | settings, labelled=labelled, classes=dataset.classes, minutes=minutes)
     start = merged(start, stroke_settings(examples, Plan(**merged(start, known, settings))))
     wish = Plan(**merged(start, known, settings))
     if not base and (wish.simulate, wish.method, wish.normalise, wish.pretrained) == ("cracks", "slim", "air", True):
