@@ -72,8 +72,10 @@ class Station:
     def inspect(self, name: str, copy: Path, read: Callable[[Path], Scan], desk: Desk | None = None) -> Outcome:
         """`copy` is the input called `name`, in a place where nobody changes it."""
         job = Job(name, name, lambda: read(copy), copy)
-        outcome = scan = self.inspector.read(job, self.engine)
-        if isinstance(scan, Scan):
+        scan = self.inspector.read(job, self.engine)
+        if isinstance(scan, Outcome):
+            outcome = scan
+        else:
             with self._turn(scan) as engine:
                 outcome = self.inspector.inspect(job, STEM, desk, scan, engine)
         record = outcome.record | {"file_hash": outcome.record.get("file_hash") or file_hash(copy)}

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import bdtr, betaincinv
 
 from flawlens.evaluation.box_matching import BoxScore
-from flawlens.evaluation.comparison import Score
 from flawlens.evaluation.logistic import CONFIDENCE, Fit, chances_at, size_at
 from flawlens.evaluation.resampling import FEWEST_FOR_INTERVALS
+from flawlens.evaluation.segmentation import ImageScore
 
 FEWEST_FLAWS = 60
 WANTED = 0.9
@@ -23,7 +23,7 @@ CONVENTION = (
 
 
 def summarise_pod(
-    scores: Sequence[Score], classes: Sequence[str], thresholds: Sequence[float], groups: Sequence[str]
+    scores: Sequence[ImageScore | BoxScore], classes: Sequence[str], thresholds: Sequence[float], groups: Sequence[str]
 ) -> dict[str, Any]:
     """A curve per flaw class; docs/evaluation.md lists the keys. `groups` names the part that each image shows."""
     in_mm, boxes = all(score.spacing for score in scores), isinstance(scores[0], BoxScore)
@@ -92,7 +92,7 @@ def share_at_most(events: int, trials: int) -> float:
     return float(betaincinv(events + 1, trials - events, CONFIDENCE)) if events < trials else 1.0
 
 
-def _trials(score: Score, number: int, threshold: float, in_mm: bool) -> tuple[np.ndarray, np.ndarray]:
+def _trials(score: ImageScore | BoxScore, number: int, threshold: float, in_mm: bool) -> tuple[np.ndarray, np.ndarray]:
     """The size of each flaw of one class in one image, and whether it was found."""
     if isinstance(score, BoxScore):
         matching = score.matchings[number]

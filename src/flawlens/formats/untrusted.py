@@ -5,6 +5,7 @@ import re
 import struct
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -67,11 +68,11 @@ def _tiff_size(path: Path) -> tuple[int, int]:
 
     slices = pixels = 0
     with open_tiff(path) as tiff:
-        pages = list(tiff.pages[: MOST_SLICES + 1])  # type: ignore[arg-type]
+        pages: list[Any] = list(tiff.pages[: MOST_SLICES + 1])  # type: ignore[arg-type]
         for page in pages:
             compression = COMPRESSION(page.keyframe.compression).name
             if compression == "JPEG":
-                segments = tiff.filehandle.read_segments(page.dataoffsets, page.databytecounts)
+                segments: Any = tiff.filehandle.read_segments(page.dataoffsets, page.databytecounts)
                 packed = sum(_coded_pixels(data) for data, _ in segments if data)
             elif _BOUNDED_TIFF.fullmatch(compression):
                 packed = 0

@@ -23,6 +23,7 @@ def page_context(
         "of_images": about["task"] in IMAGE_TASKS,
         "cells": cell_figures(scores, images) if "cell_px" in scores else None,
         "validated": headline(validation["summary"]) if validation.get("summary") else {},
+        "validated_on": "on simulated images" if "SIMULATED" in validation.get("basis", "") else "in validation",
         "scores": scores and scores | _evaluation(scores) | {"gallery": gallery.kept},
     }
 
