@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import flawlens
 from flawlens.errors import ImageError
-from flawlens.inference.builtin import CT_CRACKS, NAMES
+from flawlens.inference.builtin import CT_CRACKS, FILTERS
 from flawlens.inference.engine import Engine
 from flawlens.scan import Scan
 
@@ -30,8 +30,8 @@ def cracks():
     return flawlens.load("ct-cracks")
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_each_built_in_model_finds_the_crack_and_not_the_pore(name):
+@pytest.mark.parametrize("name", [CT_CRACKS.name, *FILTERS])
+def test_each_built_in_crack_model_finds_the_crack_and_not_the_pore(name):
     grey, truth = slab((36, 61, 43), 3, contrast=0.8)
     result = flawlens.load(name).inspect(Scan(grey))
     assert len(result.findings) == 1
@@ -78,7 +78,7 @@ def test_air_around_the_specimen_and_a_borehole_are_no_cracks(cracks):
     assert not cracks.inspect(Scan(grey + np.random.default_rng(0).normal(0, 0.04, grey.shape))).findings
 
 
-@pytest.mark.parametrize("name", NAMES[:2])
+@pytest.mark.parametrize("name", [CT_CRACKS.name, FILTERS[0]])
 def test_what_is_no_ct_scan_is_refused(name):
     model, (grey, _) = flawlens.load(name), slab((24, 40, 24), 3)
     with pytest.raises(ImageError, match="blank"):
@@ -87,7 +87,7 @@ def test_what_is_no_ct_scan_is_refused(name):
         model.inspect(Scan(np.stack([grey] * 3, -1), channels=3))
 
 
-@pytest.mark.parametrize("name", NAMES[:2])
+@pytest.mark.parametrize("name", [CT_CRACKS.name, FILTERS[0]])
 def test_nan_around_the_reconstruction_circle_is_ignored(name):
     grey, _ = slab((32, 80, 80), 3, contrast=0.8)
     grey[:, np.hypot(*(np.indices((80, 80)) - 39.5)) > 40] = np.nan

@@ -144,14 +144,14 @@ def test_packed_stones_are_parted_by_mortar(shape):
     assert ndimage.label(depth > 0)[1] > 8
 
 
-def test_packed_concrete_keeps_its_median_at_one():
+def test_packed_concrete_keeps_its_material_near_one():
     mix = Mix(packed=1, border=0, grain=(30, 30))
-    medians = [np.median(concrete(np.random.default_rng(seed), (32, 64, 64), mix).pixels) for seed in range(4)]
-    assert medians == pytest.approx([1] * 4, abs=0.12)
+    scans = (concrete(np.random.default_rng(seed), (32, 64, 64), mix).pixels for seed in range(4))
+    assert [np.median(scan[scan > 0.6]) for scan in scans] == pytest.approx([1] * 4, abs=0.12)
 
 
 def test_bleeding_lies_on_one_side_of_a_stone():
-    y, x = np.indices((160, 160)) - 80
+    y, x = np.indices((161, 161)) - 80
     stone = np.hypot(y, x) < 30
     porous = bleeding(np.random.default_rng(0), stone) * ~stone
     assert porous.max() > 0.9

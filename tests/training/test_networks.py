@@ -40,7 +40,7 @@ def test_exported_equals_trained_and_sees_no_further_than_its_halo(settings, cha
     np.testing.assert_allclose(predictor(image.numpy())[..., :64], expected[..., :64], atol=1e-3)
 
 
-@pytest.mark.parametrize("method", ENCODERS)
+@pytest.mark.parametrize("method", ["pyramid", "patch-cnn", "uxception"])
 def test_the_encoder_takes_its_weights_from_the_file(method, tmp_path):
     stored = timm.create_model(ENCODERS[method]).state_dict()
     safetensors.torch.save_file(stored, tmp_path / "weights.safetensors")

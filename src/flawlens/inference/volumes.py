@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
 
 import cv2
 import numpy as np
@@ -29,6 +28,7 @@ SHORTEST_LEVEL = 12
 WIDE_CONTRAST = 0.2
 GAPS = "part of the specimen holds values that are not numbers, and was not inspected"
 THINNEST = 3
+SMALL_SIDE, SHORTEST_INPUT = 64, 32
 FILTER_BYTES = 24
 WAITING_BYTES = 18
 
@@ -80,28 +80,33 @@ def predict_volume(scan: Scan, predictor: Predictor | Filter, card: ModelCard, e
     require_channels(scan, card.normalisation)
     specimen = find_specimen(scan.pixels, scan.spacing) if card.normalisation.by_air else None
     standardise = by_levels(specimen.levels, len(scan.grid)) if specimen else standardiser(scan, card.normalisation)
-    if specimen and isinstance(predictor, Filter):
+    flattened = scan
+    if isinstance(predictor, Filter):
+        assert specimen
         method = predictor.suited_to(specimen.levels, scan.spacing or (1.0,) * len(scan.grid))
-        finder = Finder(partial(_filtered, method), 1, 1, method.halo, FILTER_BYTES)
+        finest = coarse = Finder(partial(_filtered, method), 1, 1, method.halo, FILTER_BYTES)
+    elif specimen and card.plan.get("simulate") == "cracks":
+        flattened, gain = replace(scan, pixels=specimen.shading.removed_from(scan.pixels)), specimen.shading.gain
+        finest = _network(predictor, card, scan, amplified(standardise, gain))
+        # Wide cracks are told by their plain grey, so coarse levels keep their shading and contrast.
+        coarse = _network(predictor, card, scan, standardise)
     else:
-        geometry = card.geometry
-        growth = math.prod(subdivisions(scan.spacing, len(scan.grid))) if specimen else 1
-        maps = partial(_predicted, cast(Predictor, predictor), standardise, geometry.stride, specimen is not None)
-        finder = Finder(maps, len(card.classes) - 1, geometry.stride, geometry.halo, geometry.bytes_per_pixel * growth)
-        if card.runtime == "onnx":
-            # The runtime takes one block at a time, so the others hold only their input and output.
-            waiting = WAITING_BYTES * max(scan.channels, finder.classes)
-            finder = replace(finder, shared_bytes=max(geometry.bytes_per_pixel - waiting, 0) * growth)
+        finest = coarse = _network(predictor, card, scan, standardise)
     if specimen:
-        finder = replace(finder, brightest_wide=specimen.levels.material - WIDE_CONTRAST * specimen.levels.contrast)
-    coarser = _wide_flaws(scan, finder, card.levels[1:], engine, 1)
-    if specimen and card.plan.get("simulate") == "cracks":
-        # Wide cracks are told by their plain grey, so only the finest level is evened out.
-        scan = replace(scan, pixels=specimen.shading.removed_from(scan.pixels))
-        finder = replace(finder, maps=partial(maps, gain=specimen.shading.gain))
-    function = partial(_finest_block, scan, finder, coarser, specimen)
+        coarse = replace(coarse, brightest_wide=specimen.levels.material - WIDE_CONTRAST * specimen.levels.contrast)
+    coarser = _wide_flaws(scan, coarse, card.levels[1:], engine, 1)
+    function = partial(_finest_block, flattened, finest, coarser, specimen)
     doubts = (*standardise.doubts, *([GAPS] if specimen and specimen.has_gaps else []))
-    return Prediction(_stage(engine, "flaws", function, scan, finder, finder.halo), scan.spacing, doubts)
+    return Prediction(_stage(engine, "flaws", function, scan, finest, finest.halo), scan.spacing, doubts)
+
+
+def _network(predictor: Predictor, card: ModelCard, scan: Scan, standardise: Standardiser) -> Finder:
+    geometry, classes, in_cubes = card.geometry, len(card.classes) - 1, card.normalisation.by_air
+    growth = math.prod(subdivisions(scan.spacing, len(scan.grid))) if in_cubes else 1
+    # An ONNX runtime takes one block at a time, so the others hold only their input and output.
+    shared = max(geometry.bytes_per_pixel - WAITING_BYTES * max(scan.channels, classes), 0) * (card.runtime == "onnx")
+    maps = partial(_predicted, predictor, standardise, geometry.stride, in_cubes)
+    return Finder(maps, classes, geometry.stride, geometry.halo, geometry.bytes_per_pixel * growth, shared * growth)
 
 
 def _stage(engine: Engine, name: str, function: Callable, scan: Scan, finder: Finder, halo: int) -> Pixels:
@@ -192,17 +197,15 @@ def _filtered(method: Callable[[np.ndarray], np.ndarray], scan: Scan, window: Wi
 
 
 def _predicted(
-    predictor: Predictor,
-    standardise: Standardiser,
-    stride: int,
-    in_cubes: bool,
-    scan: Scan,
-    window: Window,
-    gain: float = 1,
+    predictor: Predictor, standardise: Standardiser, stride: int, in_cubes: bool, scan: Scan, window: Window
 ) -> np.ndarray:
     factors = subdivisions(scan.spacing if in_cubes else None, len(window))
+    is_small = max(scan.grid) <= SMALL_SIDE
     if max(factors) > 1:
         scan = replace(scan, pixels=enlarged(scan.pixels, factors, scaled(window, factors)))
         window = tuple(slice(0, length) for length in scan.grid)
-    maps = predictor(network_input(scan, window, amplified(standardise, gain), stride))[0]
+    batch = network_input(scan, window, standardise, stride)
+    if in_cubes and is_small:  # A coarse level would be all border, where the network sees sound material.
+        batch = np.pad(batch, [(0, 0)] * 2 + [(0, max(SHORTEST_INPUT - n, 0)) for n in batch.shape[2:]], "symmetric")
+    maps = predictor(batch)[0]
     return reduced(maps[:, *(slice(side.stop - side.start) for side in window)], (1, *factors))
